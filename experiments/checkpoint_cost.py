@@ -43,7 +43,7 @@ def main() -> None:
         for name in ("ppo-cartpole", "ppo-pong"):
             state = jaxrl.make_train(jaxrl.preset(name)).init(key)
             with measured(f"{name}, blocking part"):
-                finish = begin_save(Path(scratch, name), state, {})
+                finish = begin_save(Path(scratch, name), state, {}, None, True)
             with measured(f"{name}, background part"):
                 finish()
 

@@ -157,3 +157,58 @@ def started(words, until, env=None):
 
 def logging(run_dir):
     return lambda: any(path.stat().st_size for path in run_dir.glob("metrics.jsonl"))
+
+
+DOORS = {
+    "picture": gymnasium.spaces.Box(0, 255, (5, 5, 1), np.uint8),
+    "dial": gymnasium.spaces.Box(0, 2000, (2,), np.float32),
+    "room": gymnasium.spaces.Discrete(3),
+    "action_mask": gymnasium.spaces.MultiBinary(3),
+}
+
+
+def doors_obs(xp, time, locked):
+    return {
+        "picture": xp.full((5, 5, 1), 51 * time, xp.uint8),
+        "dial": xp.asarray([1000.5, 7.0], xp.float32) + time,
+        "room": xp.asarray(time, xp.int32),
+        "action_mask": xp.arange(3) != locked,
+    }
+
+
+class Doors(environment.Environment):
+    """Two steps. Door `time` is locked, and would pay 100; door 2 pays 1 and the other nothing."""
+
+    @property
+    def default_params(self):
+        return environment.EnvParams(max_steps_in_episode=9)
+
+    def reset_env(self, key, params):
+        return doors_obs(jnp, 0, 0), environment.EnvState(time=0)
+
+    def step_env(self, key, state, action, params):
+        reward, time = 100.0 * (action == state.time) + (action == 2), state.time + 1
+        return doors_obs(jnp, time, time), environment.EnvState(time=time), reward, time == 2, {}
+
+    def action_space(self, params):
+        return spaces.Discrete(3)
+
+    def observation_space(self, params):
+        return spaces.Dict(DOORS)
+
+
+class HostDoors(gymnasium.Env):
+    """The same for gymnasium. `spoil` changes each observation after the first."""
+
+    action_space, observation_space = gymnasium.spaces.Discrete(3), gymnasium.spaces.Dict(DOORS)
+
+    def __init__(self, spoil=None):
+        self.spoil = spoil or (lambda obs: obs)
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return doors_obs(np, 0, 0), {}
+
+    def step(self, action):
+        reward, self.time = 100.0 * (action == self.time) + (action == 2), self.time + 1
+        return self.spoil(doors_obs(np, self.time, self.time)), reward, self.time == 2, False, {}

@@ -9,16 +9,18 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxrl import keys
+from jaxrl.agents import own_loss
 from jaxrl.agents.base import Agent, Hyper, Metrics
 from jaxrl.agents.normalize import LIMIT, RunningStats, Summary, summarize
 from jaxrl.agents.optimizer import descend, gradient, make_optimizer
 from jaxrl.agents.returns import accumulate, gae
 from jaxrl.axis import Axis
 from jaxrl.config import ActorCriticConfig
-from jaxrl.networks.actor_critic import ActorCriticNetwork
+from jaxrl.errors import ConfigError
+from jaxrl.networks.actor_critic import ActorCriticNetwork, PolicyHead, Prediction
 from jaxrl.networks.distributions import Distribution
+from jaxrl.networks.encoding import encode, tracked
 from jaxrl.networks.recurrent import Core
-from jaxrl.networks.torsos import encode
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.spaces import EnvSpec
 
@@ -64,6 +66,8 @@ class Samples(NamedTuple):
     valid: jax.Array
     carry: jax.Array | None = None  # what the network remembered before `obs`
     ends: jax.Array | None = None  # it forgets after `obs`
+    reward: Any = None  # only for a user's loss,
+    next_obs: Any = None  # like this
 
 
 Loss = Callable[[Distribution, jax.Array, Samples, Hyper], tuple[jax.Array, Metrics]]
@@ -78,21 +82,34 @@ class ActorCritic(Agent):
     def __init__(self, config: ActorCriticConfig, spec: EnvSpec, platform: str) -> None:
         super().__init__(config, spec, platform)
         core = Core(config.recurrent, config.recurrent_size) if config.recurrent else None
-        self.network = ActorCriticNetwork(self.torso, spec.action, config.shared_network, core)
+        head = PolicyHead(spec.action, config.state_dependent_std)
+        self.network = ActorCriticNetwork(self.torso, head, config.shared_network, core)
+        if config.normalize_obs and spec.observation.leaves and not spec.vectors:
+            raise ConfigError("normalize_obs has no effect: no leaf of the observation is a vector")
 
     def init(self, key: jax.Array, hyper: Hyper, num_envs: int) -> tuple[Learner, jax.Array]:
         params_key, stream_key = jax.random.split(key)
-        x = encode(self.spec.observation, self.blank_obs())
-        params = self.network.init(params_key, x)
+        obs, obs_stats = self.blank_obs(), None
+        if self.config.normalize_obs:
+            obs_stats = RunningStats.create(tracked(self.spec, obs).shape[1:])
         learner = Learner(
-            params=params,
-            opt_state=make_optimizer(self.config.optimizer, hyper, params).init(params),
+            params=self.network.init(params_key, encode(self.spec, obs)),
+            opt_state=None,
             key=keys.stream(stream_key),
-            obs_stats=RunningStats.create(x.shape[1:]) if self.config.normalize_obs else None,
+            obs_stats=obs_stats,
             return_stats=RunningStats.create() if self.config.normalize_rewards else None,
             kl_coef=hyper.get("kl_coef"),
         )
-        return learner, jnp.zeros(num_envs, jnp.float32)
+        params = learner.params
+        if self.config.loss is not None:
+            now = self.predict(learner, obs, self.initial_carry(1))
+            x, action = now.value, now.policy.mode()
+            blank = Samples(obs, action, now.policy, x, x, x, x > 0, reward=x, next_obs=obs)
+            inputs = self._loss_inputs(learner, hyper, blank, now, x)
+            params = own_loss.with_params(self.config.loss, params, params_key, inputs)
+        opt_state = make_optimizer(self.config.optimizer, hyper, params).init(params)
+        memory = jnp.zeros(num_envs, jnp.float32)
+        return learner._replace(params=params, opt_state=opt_state), memory
 
     def begin(self, memory: jax.Array, obs: jax.Array) -> jax.Array:
         return jnp.zeros_like(memory)
@@ -102,27 +119,28 @@ class ActorCritic(Agent):
 
     def predict(
         self, learner: Learner, obs: jax.Array, carry: Any = None, ends: jax.Array | None = None
-    ) -> tuple[Distribution, jax.Array, Any]:
-        x = encode(self.spec.observation, obs)
-        if learner.obs_stats is not None:
-            x = learner.obs_stats.standardize(x)
-        return self.network.apply(learner.params, x, carry, ends)
+    ) -> Prediction:
+        x, allowed = self._encode(learner, obs), self.spec.allowed(obs)
+        return self.network.apply(learner.params, x, carry, ends, allowed)
+
+    def _encode(self, learner: Learner, obs: jax.Array) -> Any:
+        return encode(self.spec, obs, learner.obs_stats.standardize if learner.obs_stats else None)
 
     def noise(self, key: jax.Array, steps: int) -> jax.Array:
         return self.network.noise(key, (steps,))
 
     def act(self, learner: Learner, hyper: Hyper, obs: jax.Array, carry: Any, noise: Any) -> Any:
-        policy, value, carry = self.predict(learner, obs, carry)
+        policy, value, carry, _ = self.predict(learner, obs, carry)
         # A separate critic without memory is cheaper to run once, on the whole rollout.
         later = carry is None and not self.network.shared
         return policy.sample(noise), carry, (policy, None if later else value)
 
     def choose(self, learner: Learner, obs: jax.Array, carry: Any, noise: Any) -> tuple[Any, Any]:
-        policy, _, carry = self.predict(learner, obs, carry)
+        policy, _, carry, _ = self.predict(learner, obs, carry)
         return policy.mode() if noise is None else policy.sample(noise), carry
 
     def value(self, learner: Learner, obs: jax.Array, carry: Any) -> jax.Array:
-        value = self.predict(learner, obs, carry)[1]
+        value = self.predict(learner, obs, carry).value
         return value if learner.return_stats is None else value * learner.return_stats.std
 
     def update(
@@ -137,14 +155,10 @@ class ActorCritic(Agent):
         self, learner: Learner, memory: jax.Array, hyper: Hyper, trajectory: Trajectory, axis: Axis
     ) -> tuple[jax.Array, Trajectory, Summaries]:
         """The next memory, the rollout with its training rewards, and its statistics."""
-        reward, valid, obs_seen, returns_seen = (
-            self.training_reward(trajectory),
-            trajectory.valid,
-            None,
-            None,
-        )
+        reward, valid = self.training_reward(trajectory), trajectory.valid
+        obs_seen = returns_seen = None
         if learner.obs_stats is not None:
-            obs_seen = summarize(encode(self.spec.observation, trajectory.obs), valid, axis)
+            obs_seen = summarize(tracked(self.spec, trajectory.obs), valid, axis)
         if learner.return_stats is not None:
             decays = jnp.where(trajectory.done, 0, hyper["gamma"])
             returns = accumulate(reward.at[0].add(memory), jnp.roll(decays, 1, axis=0))
@@ -158,15 +172,18 @@ class ActorCritic(Agent):
         """A rollout with its advantages and value targets."""
         t, values = trajectory, trajectory.extras[1]
         if values is None:
-            values = self.unflatten(self.predict(learner, self.flatten(t.obs))[1])
+            values = self.unflatten(self.predict(learner, self.flatten(t.obs)).value)
         next_values = self.next_values(learner, t, values)
         decay = hyper["gamma"], hyper["gae_lambda"]
-        advantage = gae(t.reward, values, next_values, t.terminated, t.truncated, *decay)
+        cut = t.truncated
+        if span := self.config.fragment_length:
+            cut |= (jnp.arange(len(cut)) % span == span - 1)[:, None]
+        advantage = gae(t.reward, values, next_values, t.terminated, cut, *decay)
         return self.assemble(t, values, advantage, values + advantage, axis)
 
     def next_values(self, learner: Learner, trajectory: Trajectory, values: jax.Array) -> jax.Array:
         """The value of where each step led: at a truncation, of the final observation."""
-        last = self.predict(learner, trajectory.last_obs, trajectory.last_carry)[1]
+        last = self.predict(learner, trajectory.last_obs, trajectory.last_carry).value
         following = jnp.concatenate([values[1:], last[None]])
         if trajectory.final_obs is None:
             return following
@@ -175,7 +192,7 @@ class ActorCritic(Agent):
             obs, carry, final = self.flatten(
                 (trajectory.obs, trajectory.carry, trajectory.final_obs)
             )
-            value = self.predict(learner, final, self.predict(learner, obs, carry)[2])[1]
+            value = self.predict(learner, final, self.predict(learner, obs, carry).carry).value
             return jnp.where(trajectory.truncated, self.unflatten(value), following)
 
         return lax.cond(trajectory.truncated.any(), with_final, lambda: following)
@@ -187,10 +204,10 @@ class ActorCritic(Agent):
             _, mean, var = summarize(jnp.where(t.valid, advantage, 0), t.valid, axis)
             advantage = (advantage - mean) / (jnp.sqrt(var) + 1e-8)
         memory = () if t.carry is None else (t.carry, t.ends)
-        policy = t.extras[0]
-        return self.flatten(
-            Samples(t.obs, t.action, policy, values, advantage, target, t.valid, *memory)
-        )
+        samples = Samples(t.obs, t.action, t.extras[0], values, advantage, target, t.valid, *memory)
+        if self.config.loss is not None:
+            samples = samples._replace(reward=t.reward, next_obs=t.next_obs)
+        return self.flatten(samples)
 
     def flatten(self, tree: Any) -> Any:
         """(time, environment, ...) -> (sample, ...)."""
@@ -203,20 +220,41 @@ class ActorCritic(Agent):
         return x.reshape(-1, length).T if self.config.recurrent else x.reshape(length, -1)
 
     def gradient(
-        self, loss: Loss, learner: Learner, hyper: Hyper, samples: Samples, axis: Axis
+        self,
+        loss: Loss,
+        learner: Learner,
+        hyper: Hyper,
+        samples: Samples,
+        axis: Axis,
+        estimate: Callable[[Prediction], Samples] | None = None,
     ) -> tuple[Any, Metrics]:
-        """The gradient of `loss`, averaged over the valid samples of all replicas."""
+        """The gradient of `loss`, averaged over the valid samples of all replicas.
+
+        `estimate` makes advantages and targets from the very pass that is differentiated.
+        """
         weights = axis.shares(samples.valid) * axis.size
         carry = None if samples.carry is None else samples.carry[:: self.config.rollout_length]
 
         def mean_loss(params: Any) -> tuple[jax.Array, Metrics]:
             current = learner._replace(params=params)
-            policy, value, _ = self.predict(current, samples.obs, carry, samples.ends)
-            total, metrics = loss(policy, value, samples, hyper)
+            now = self.predict(current, samples.obs, carry, samples.ends)
+            batch = samples if estimate is None else estimate(now)
+            total, metrics = loss(now.policy, now.value, batch, hyper)
+            if self.config.loss is not None:
+                inputs = self._loss_inputs(learner, hyper, batch, now, total)
+                total, extra = own_loss.apply(self.config.loss, params, inputs)
+                metrics |= extra
             means = {name: (x * weights).sum() for name, x in (metrics | {"loss": total}).items()}
             return means["loss"], means
 
         return gradient(mean_loss, learner.params, axis)
+
+    def _loss_inputs(
+        self, learner: Learner, hyper: Hyper, batch: Samples, now: Prediction, loss: jax.Array
+    ) -> own_loss.LossInputs:
+        obs, next_obs = (self._encode(learner, x) for x in (batch.obs, batch.next_obs))
+        step = obs, batch.action, batch.reward, next_obs
+        return own_loss.LossInputs(loss, now.features, *step, hyper, batch, now.policy, now.value)
 
     def gradient_step(
         self, loss: Loss, learner: Learner, hyper: Hyper, samples: Samples, axis: Axis

@@ -101,6 +101,20 @@ class Agent(ABC):
         """The learner's half. Only an off-policy agent gets its memory here."""
         raise NotImplementedError
 
+    def practise(
+        self, learner: Any, memory: Any, hyper: Hyper, trajectory: Trajectory, axis: Axis
+    ) -> Any:
+        """The learner after one rollout's gradient steps, with the memory left alone; to time."""
+        return self.update(learner, memory, hyper, trajectory, axis)[0]
+
+    def describe(self) -> list[str]:
+        """How it learns from a rollout, for a run's first lines."""
+        return []
+
+    def replay_bytes(self) -> int:
+        """Over all devices."""
+        return 0
+
     def attached(self, axis: Axis) -> Self:
         """This agent, with any host memory that one run of it needs."""
         return self

@@ -12,17 +12,18 @@ import optax
 from jax import lax
 
 from jaxrl import keys
+from jaxrl.agents import own_loss
 from jaxrl.agents.base import Agent, Hyper, Metrics, Report
 from jaxrl.agents.optimizer import descend, gradient, make_optimizer
 from jaxrl.agents.q_losses import categorical_loss, td_loss
 from jaxrl.axis import Axis, same_for_all_runs
 from jaxrl.config import DQNConfig
 from jaxrl.errors import ConfigError
-from jaxrl.networks.distributions import pick
+from jaxrl.networks.distributions import masked, pick
+from jaxrl.networks.encoding import encode
 from jaxrl.networks.q_network import make_q_network
-from jaxrl.networks.torsos import encode
 from jaxrl.replay import Batch, Buffer, Replay
-from jaxrl.replay.storage import HostFrames
+from jaxrl.replay.storage import HostFrames, Places
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.spaces import EnvSpec
 
@@ -40,6 +41,12 @@ class Learner(NamedTuple):
     def for_acting(self) -> "Learner":
         blank: Any = dict.fromkeys(self._fields)
         return Learner(**blank)._replace(params=self.params)
+
+
+class Values(NamedTuple):
+    q: jax.Array  # (batch, actions); a masked action's is lower than any other
+    out: jax.Array  # the head's output: (batch, actions, atoms)
+    features: jax.Array
 
 
 class DQN(Agent):
@@ -69,6 +76,18 @@ class DQN(Agent):
         ratio = Fraction(config.replay_ratio).limit_denominator(1000)
         self.pace = ratio * config.rollout_size / config.batch_size
 
+    def describe(self) -> list[str]:
+        held, wanted = self.replay.slots * self.config.num_envs, self.config.replay_capacity
+        rounded = f" (rounded up from {wanted:,})" if held != wanted else ""
+        return [
+            f"{float(self.pace):.3g} gradient steps of {self.config.batch_size:,} for each",
+            f"replay of {held:,} in {self.replay_bytes() / 1e9:.2g} GB{rounded}",
+        ]
+
+    def replay_bytes(self) -> int:
+        buffer = jax.eval_shape(lambda: self.replay.init(self.config.num_envs))
+        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(buffer))
+
     def attached(self, axis: Axis) -> Self:
         if self.config.replay_storage == "device":
             return self
@@ -81,7 +100,14 @@ class DQN(Agent):
 
     def init(self, key: jax.Array, hyper: Hyper, num_envs: int) -> tuple[Learner, Buffer]:
         params_key, stream_key = jax.random.split(key)
-        params = self.network.init(params_key, encode(self.spec.observation, self.blank_obs()))
+        obs, names = self.blank_obs(), ["loss", "q"]
+        params = self.network.init(params_key, encode(self.spec, obs))
+        if self.config.loss is not None:
+            x, index = jnp.zeros(1, jnp.float32), jnp.zeros(1, jnp.int32)
+            blank = Batch(obs, index, x, x, obs, x, Places(index, index))
+            inputs = self._loss_inputs(hyper, blank, self.predict(params, obs), x)
+            params = own_loss.with_params(self.config.loss, params, params_key, inputs)
+            names += own_loss.apply(self.config.loss, params, inputs)[1]
         learner = Learner(
             params=params,
             opt_state=make_optimizer(self.config.optimizer, hyper, params).init(params),
@@ -90,7 +116,7 @@ class DQN(Agent):
             warm_up=jnp.int32(self.config.learning_starts),
             credit=jnp.int32(0),
             since_sync=jnp.int32(0),
-            metrics={"loss": jnp.float32(0), "q": jnp.float32(0)},
+            metrics={name: jnp.float32(0) for name in names},
         )
         return learner, self.replay.init(num_envs)
 
@@ -102,12 +128,14 @@ class DQN(Agent):
         config = self.config
         return jnp.linspace(config.v_min, config.v_max, config.num_atoms, dtype=jnp.float32)
 
-    def predict(self, params: Any, obs: jax.Array, noise: Any = None) -> tuple[Any, Any]:
-        """Q values (batch, actions), and the head's output (batch, actions, atoms)."""
-        out = self.network.apply(params, encode(self.spec.observation, obs), noise)
-        if self.config.num_atoms == 1:
-            return out[..., 0], out
-        return (jax.nn.softmax(out) * self.atoms).sum(-1), out
+    def predict(self, params: Any, obs: jax.Array, noise: Any = None) -> Values:
+        out, features = self.network.apply(params, encode(self.spec, obs), noise)
+        q = (
+            out[..., 0]
+            if self.config.num_atoms == 1
+            else (jax.nn.softmax(out) * self.atoms).sum(-1)
+        )
+        return Values(masked(q, self.spec.allowed(obs)), out, features)
 
     def noise(self, key: jax.Array, steps: int) -> Any:
         uniform = jax.random.uniform(key, (steps, 2), jnp.float32)
@@ -116,19 +144,19 @@ class DQN(Agent):
 
     def act(self, learner: Learner, hyper: Hyper, obs: jax.Array, carry: Any, noise: Any) -> Any:
         uniform, weights = noise
-        q, _ = self.predict(learner.params, obs, weights)
-        random = jnp.minimum((uniform[:, 1] * q.shape[1]).astype(jnp.int32), q.shape[1] - 1)
+        q = self.predict(learner.params, obs, weights).q
+        random = _any_action(uniform[:, 1], q.shape[1], self.spec.allowed(obs))
         return jnp.where(uniform[:, 0] < hyper["epsilon"], random, _best(q)), None, None
 
     def choose(self, learner: Learner, obs: jax.Array, carry: Any, noise: Any) -> tuple[Any, Any]:
         if noise is None:
-            return _best(self.predict(learner.params, obs)[0]), None
+            return _best(self.predict(learner.params, obs).q), None
         epsilon = self.config.epsilon
         final = epsilon[-1][1] if isinstance(epsilon, tuple) else epsilon
         return self.act(learner, {"epsilon": final}, obs, None, noise)[:2]
 
     def value(self, learner: Learner, obs: jax.Array, carry: Any) -> jax.Array:
-        return self.predict(learner.params, obs)[0].max(-1)
+        return self.predict(learner.params, obs).q.max(-1)
 
     def update(
         self,
@@ -195,27 +223,45 @@ class DQN(Agent):
             memory = self.replay.update_priorities(memory, drawn.place, priorities, alpha, axis)
         return self._sync(learner, hyper), memory, learner.metrics
 
+    def practise(
+        self, learner: Learner, memory: Buffer, hyper: Hyper, trajectory: Trajectory, axis: Axis
+    ) -> Learner:
+        credit = learner.credit % self.pace.denominator + self.pace.numerator
+        return self.rehearse(learner._replace(credit=credit), memory, hyper, axis)[0]
+
     def gradient(
         self, learner: Learner, hyper: Hyper, batch: Batch, key: jax.Array, axis: Axis
     ) -> tuple[Any, tuple[Metrics, jax.Array]]:
         """The gradient over all replicas' samples; this replica's metrics and new priorities."""
         online, chooser, judge = jax.random.split(key, (3, 1)) if self.config.noisy else [None] * 3
-        next_q, next_out = self.predict(learner.target, batch.next_obs, judge)
+        next_q, next_out, _ = self.predict(learner.target, batch.next_obs, judge)
         if self.config.double:
-            next_q, _ = self.predict(learner.params, batch.next_obs, chooser)
+            next_q = self.predict(learner.params, batch.next_obs, chooser).q
         next_out = _of_action(next_out, _best(next_q))
 
         def mean_loss(params: Any) -> tuple[jax.Array, Any]:
-            q, out = self.predict(params, batch.obs, online)
-            out, returns = _of_action(out, batch.action), (batch.reward, batch.discount)
+            now = self.predict(params, batch.obs, online)
+            out, returns = _of_action(now.out, batch.action), (batch.reward, batch.discount)
             if self.config.num_atoms == 1:
                 loss, priority = td_loss(out[:, 0], next_out[:, 0], *returns, hyper["huber_delta"])
             else:
                 loss, priority = categorical_loss(out, next_out, *returns, self.atoms)
-            loss = (batch.weight * loss).mean()
-            return loss, ({"loss": loss, "q": pick(q, batch.action).mean()}, priority)
+            metrics = {"q": jnp.where(batch.weight > 0, pick(now.q, batch.action), 0)}
+            if self.config.loss is not None:
+                inputs = self._loss_inputs(hyper, batch, now, loss)
+                loss, extra = own_loss.apply(self.config.loss, params, inputs)
+                metrics |= extra
+            means = jax.tree.map(jnp.mean, metrics | {"loss": batch.weight * loss})
+            return means["loss"], (means, priority)
 
         return gradient(mean_loss, learner.params, axis)
+
+    def _loss_inputs(
+        self, hyper: Hyper, batch: Batch, now: Values, loss: jax.Array
+    ) -> own_loss.LossInputs:
+        obs, next_obs = (encode(self.spec, x) for x in (batch.obs, batch.next_obs))
+        step = obs, batch.action, batch.reward, next_obs
+        return own_loss.LossInputs(loss, now.features, *step, hyper, batch, q=now.q)
 
     def _sync(self, learner: Learner, hyper: Hyper) -> Learner:
         if hyper["target_mix"] is not None or self.config.target_period is None:
@@ -233,6 +279,12 @@ class DQN(Agent):
 
 def _best(q: jax.Array) -> jax.Array:
     return jnp.argmax(q, -1).astype(jnp.int32)
+
+
+def _any_action(uniform: jax.Array, actions: int, allowed: jax.Array | None) -> jax.Array:
+    count = actions if allowed is None else allowed.sum(-1, dtype=jnp.int32)
+    rank = jnp.minimum((uniform * count).astype(jnp.int32), count - 1)
+    return rank if allowed is None else _best(allowed.cumsum(-1) > rank[:, None])
 
 
 def _of_action(out: jax.Array, action: jax.Array) -> jax.Array:

@@ -10,9 +10,10 @@ from jax import lax
 from jaxrl.agents.a2c import A2C, a2c_loss
 from jaxrl.agents.actor_critic import Learner, Samples
 from jaxrl.agents.base import Hyper, Metrics, Report
+from jaxrl.agents.optimizer import descend
 from jaxrl.agents.returns import vtrace
 from jaxrl.axis import Axis
-from jaxrl.networks.distributions import Distribution
+from jaxrl.networks.actor_critic import Prediction
 from jaxrl.replay.trajectory import Trajectory
 
 
@@ -30,22 +31,21 @@ class IMPALA(A2C):
         usable = jnp.stack([report.usable for report in reports])
         usable = t.valid & jnp.repeat(usable, t.valid.shape[1] // len(reports))
 
-        # The targets come from the very forward pass that is differentiated.
-        def loss(policy: Distribution, value: jax.Array, samples: Samples, hyper: Hyper) -> Any:
-            log_ratio = policy.log_prob(samples.action) - samples.policy.log_prob(samples.action)
-            ratio, values = map(self.unflatten, lax.stop_gradient((jnp.exp(log_ratio), value)))
+        samples = self.assemble(t, t.reward, t.reward, t.reward, axis)  # estimates to follow
+        samples = samples._replace(valid=self.flatten(usable))
+
+        def estimate(now: Prediction) -> Samples:
+            new, old = (policy.log_prob(samples.action) for policy in (now.policy, samples.policy))
+            ratio, values = map(self.unflatten, lax.stop_gradient((jnp.exp(new - old), now.value)))
             next_values = self.next_values(learner, t, values)
             decay = hyper["gamma"], hyper["gae_lambda"]
             targets, advantages = vtrace(
                 t.reward, values, next_values, t.terminated, t.truncated, ratio, *decay
             )
-            return a2c_loss(
-                policy, value, self.assemble(t, values, advantages, targets, axis), hyper
-            )
+            return self.assemble(t, values, advantages, targets, axis)
 
-        samples = self.assemble(t, t.reward, t.reward, t.reward, axis)  # estimates to follow
-        samples = samples._replace(valid=self.flatten(usable))
-        updated, metrics = self.gradient_step(loss, learner, hyper, samples, axis)
+        grads, metrics = self.gradient(a2c_loss, learner, hyper, samples, axis, estimate)
+        updated = descend(self.config.optimizer, hyper, learner, grads)
         for report in reports:
             updated = updated.absorb(report.notes)
         return updated, memory, metrics

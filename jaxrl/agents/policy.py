@@ -62,9 +62,15 @@ class Policy:
             raise ConfigError(f"this policy is recurrent: {advice}")
 
     def _batch(self, obs: Any) -> Any:
-        obs = obs if isinstance(obs, jax.Array) else np.asarray(obs)
-        shape = self.agent.spec.observation.shape
+        spec = self.agent.spec.observation
+        if spec.leaves and not hasattr(obs, "shape"):  # an array is packed already
+            on_device = any(isinstance(x, jax.Array) for x in jax.tree.leaves(obs))
+            obs = spec.pack(obs, jnp if on_device else np)
+        obs, shape = obs if isinstance(obs, jax.Array) else np.asarray(obs), spec.shape
         if jnp.ndim(obs) == 0 or obs.shape[1:] != shape:
+            if spec.leaves:
+                names = ", ".join(leaf.name for leaf in spec.leaves)
+                raise ConfigError(f"the policy takes {names}, each with a leading batch axis")
             raise ConfigError(
                 f"the policy takes a batch of observations of shape {shape}, got {obs.shape}; "
                 "for a single one, pass obs[None]"

@@ -68,6 +68,10 @@ def shuffled(key: jax.Array, size: int) -> jax.Array:
 class PPO(ActorCritic):
     config: PPOConfig
 
+    def describe(self) -> list[str]:
+        size = self.config.minibatch_size
+        return [f"{self.config.num_epochs} epochs x {self.config.rollout_size // size} of {size:,}"]
+
     def learn(
         self, learner: Learner, hyper: Hyper, samples: Samples, axis: Axis
     ) -> tuple[Learner, Metrics]:

@@ -1,7 +1,7 @@
 """Settings common to all agents. Sizes are global, and periods count environment steps."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from jaxrl.config import types as t
 from jaxrl.config.fields import AUTO, Settings, setting
@@ -21,6 +21,11 @@ class Config(Settings):
         t.FrozenMapping(), "Options of the environment; for gymnax, also its parameters."
     )
     image_size: t.Pair | None = setting(None, "Side, or [height, width], of Atari frames: 84.")
+    action_mask: str | None = setting(
+        None,
+        "The entry of a Dict observation that marks the allowed actions. If unset: 'action_mask', "
+        "where there is one.",
+    )
     total_steps: t.Steps = setting(
         1_000_000, "Steps summed over all environments, rounded up to whole rollouts."
     )
@@ -35,6 +40,7 @@ class Config(Settings):
         "mlp",
         "A name, a list of widths and (channels, kernel, stride, padding) layers, or a Flax "
         "module.",
+        image_leaves="per_leaf",
         pixels="nature",
         grid="minatar",
     )
@@ -48,13 +54,17 @@ class Config(Settings):
         AUTO, "Of the hidden layers' arithmetic: bfloat16 for pixels on a GPU, else float32."
     )
 
-    lr: t.Schedule = setting(3e-4, "Learning rate.", traced=True)
-    optimizer: Annotated[Literal["adam", "rmsprop"], t.Lowercase] = setting(
-        "adam", "Adam, or RMSProp with decay 0.99."
+    lr: t.Schedule | None = setting(3e-4, "Learning rate.", traced=True)
+    optimizer: t.Optimizer = setting(
+        "adam", "'adam', 'rmsprop', an optax optimizer, or a function from `lr` to one."
     )
     optimizer_eps: t.Positive = setting(1e-5, "Added to the optimizer's root.", traced=True)
     max_grad_norm: t.Positive | None = setting(
         0.5, "Limit on the norm of the whole gradient; null for none.", traced=True
+    )
+    loss: t.Loss = setting(None, "Your own loss: a function or a Flax module of `LossInputs`.")
+    loss_coefs: t.Coefs = setting(
+        t.FrozenMapping(), "Numbers or schedules for that loss, which then work like settings."
     )
 
     devices: t.Count = setting(1, "Devices that share one learner.", free=True)
@@ -87,6 +97,15 @@ class Config(Settings):
         600.0, "Time between checkpoints; null for no timed ones.", free=True
     )
     keep_checkpoints: t.Count = setting(3, "How many of the newest to keep.", free=True)
+    stop_return: t.Real | None = setting(
+        None,
+        "Stop at this score: an evaluation's with eval_every, else the recent training episodes'.",
+        free=True,
+    )
+    stop_episodes: t.Count = setting(100, "How many training episodes that takes.", free=True)
+    stop_seconds: t.Positive | None = setting(
+        None, "Stop after this much training time, over all starts.", free=True
+    )
 
     def __post_init__(self) -> None:
         if self.env is None:
@@ -96,10 +115,37 @@ class Config(Settings):
             self.refuse_unused("on your own Flax module", "activation")
         elif self.activation is None:
             raise ConfigError("activation should be 'tanh', 'relu', 'elu' or 'silu', got None")
+        self._check_own_parts()
+        if self.stop_return is None or self.eval_every:
+            self.refuse_unused("without stop_return, or with eval_every", "stop_episodes")
         if self.eval_every is None:
             self.refuse_unused("without eval_every", "eval_episodes")
         if self.log_every and self.log_every > MAX_CHUNK:
             raise ConfigError(f"log_every should be at most {MAX_CHUNK:,}")
+
+    def _check_own_parts(self) -> None:
+        if not isinstance(self.optimizer, str):
+            self.refuse_unused("on your own optimizer", "optimizer_eps")
+        if hasattr(self.optimizer, "update"):
+            advice = "; pass a function of the rate instead, as in optimizer=optax.adamw"
+            self.refuse_unused(f"on an optimizer that has its own rate{advice}", "lr")
+            object.__setattr__(self, "lr", None)
+        elif self.lr is None:
+            raise ConfigError("lr should be a number or [[step, value], ...], got None")
+        if self.loss is None:
+            self.refuse_unused("without your own loss", "loss_coefs")
+        for name in self.loss_coefs.keys() & self.fields().keys():
+            raise ConfigError(f"loss_coefs cannot have {name!r}, which is a setting")
+
+    def replace(self, **changes: Any) -> Self:
+        """A changed copy. An entry of `loss_coefs` can be changed by its own name."""
+        if own := {name: changes.pop(name) for name in self.loss_coefs if name in changes}:
+            changes["loss_coefs"] = {**(changes.get("loss_coefs") or self.loss_coefs), **own}
+        return super().replace(**changes)
+
+    def traced(self) -> dict[str, Any]:
+        """The settings that are numbers in the state, and so change no compiled program."""
+        return self.marked("traced") | dict(self.loss_coefs)
 
     @property
     def asynchronous(self) -> bool:

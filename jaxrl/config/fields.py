@@ -30,9 +30,23 @@ def setting(
     return dataclasses.field(default=AUTO if by_trait else default, metadata=metadata)
 
 
-@functools.cache
-def _adapter(field: Any) -> pydantic.TypeAdapter[Any]:
-    return pydantic.TypeAdapter(field.type)
+def like(parent: Any, name: str, default: Any, **by_trait: Any) -> Any:
+    """A setting of `parent`, with other defaults."""
+    given = parent.fields()[name].metadata
+    return setting(default, given["doc"], traced=given["traced"], free=given["free"], **by_trait)
+
+
+_adapter = functools.cache(pydantic.TypeAdapter)
+
+
+def validated(name: str, kind: Any, value: Any) -> Any:
+    """`value` in the normal form of a type, or an error that calls it `name`."""
+    try:
+        return _adapter(kind).validate_python(value)
+    except pydantic.ValidationError as error:
+        reason = error.errors()[0]["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        joint = " " if reason.startswith("should") else ": "
+        raise ConfigError(f"{name}{joint}{reason}, got {reprlib.repr(value)}") from None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,12 +74,7 @@ class Settings:
         """`value` in the normal form of setting `name`."""
         if cls.fields()[name].default == AUTO and isinstance(value, str) and value.lower() == AUTO:
             return AUTO
-        try:
-            return _adapter(cls.fields()[name]).validate_python(value)
-        except pydantic.ValidationError as error:
-            reason = error.errors()[0]["msg"].removeprefix("Value error, ").removeprefix("Input ")
-            joint = " " if reason.startswith("should") else ": "
-            raise ConfigError(f"{name}{joint}{reason}, got {reprlib.repr(value)}") from None
+        return validated(name, cls.fields()[name].type, value)
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

@@ -21,7 +21,7 @@ AGENTS: dict[str, type[Config]] = {
 }
 
 
-def _by_name(settings: Mapping[Any, Any]) -> dict[str, Any]:
+def by_name(settings: Mapping[Any, Any]) -> dict[str, Any]:
     named = {}
     for key, value in settings.items():
         name = str(key).strip().lower().replace("-", "_")
@@ -34,10 +34,10 @@ def _by_name(settings: Mapping[Any, Any]) -> dict[str, Any]:
 def as_config(settings: Config | Mapping[str, Any], /, **changes: Any) -> Config:
     """A config from a dict with an "agent" entry, or from another config."""
     if isinstance(settings, Config):
-        return settings.replace(**changes)
+        return settings.replace(**by_name(changes))
     if not isinstance(settings, Mapping):
         raise ConfigError(f"a config should map names to values, got {type(settings).__name__}")
-    named = _by_name(settings) | _by_name(changes)
+    named = by_name(settings) | by_name(changes)
     if named.get("agent") is None:
         raise ConfigError(f"agent is missing; choose from {', '.join(AGENTS)}")
     agent = str(named["agent"]).lower()
@@ -46,15 +46,29 @@ def as_config(settings: Config | Mapping[str, Any], /, **changes: Any) -> Config
     return AGENTS[agent](**named)
 
 
-def load_config(path: str | os.PathLike[str], /, **changes: Any) -> Config:
-    """Read a YAML file of settings; `changes` take precedence."""
+def read_file(path: str | os.PathLike[str]) -> Any:
     try:
         with open(path, "rb") as file:
-            settings = yaml_text.parse(file.read(yaml_text.MAX_BYTES + 1), str(path))
+            content = yaml_text.parse(file.read(yaml_text.MAX_BYTES + 1), str(path))
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
-    if settings is None:
+    if content is None:
         raise ConfigError(f"{path}: the file has no settings")
+    return content
+
+
+def is_rllib(content: Any) -> bool:
+    """Whether a file maps names to experiments, where ours maps settings to values."""
+    if not isinstance(content, Mapping) or any(str(key).lower() == "agent" for key in content):
+        return False
+    inner = (str(key).lower() for x in content.values() if isinstance(x, Mapping) for key in x)
+    return any(key in ("run", "env", "config", "stop") for key in inner)
+
+
+def load_config(path: str | os.PathLike[str], /, **changes: Any) -> Config:
+    """Read a YAML file of settings; `changes` take precedence."""
+    if is_rllib(settings := read_file(path)):
+        raise ConfigError(f"{path} holds RLlib experiments; read it with jaxrl.from_rllib")
     try:
         return as_config(settings, **changes)
     except ConfigError as error:
@@ -70,6 +84,8 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return {plain(key): plain(item) for key, item in value.items()}
+    if hasattr(value, "init") and hasattr(value, "update"):
+        return "<optax optimizer>"
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, functools.partial):
@@ -79,6 +95,11 @@ def plain(value: Any) -> Any:
         options = ", ".join(f"{name}={plain(getattr(value, name))}" for name in names)
         return f"<{type(value).__name__}({options})>"
     return f"<{getattr(value, '__name__', type(value).__name__)}>"
+
+
+def is_own(value: Any) -> bool:
+    """Whether a stored setting is what `plain` left of a Python object."""
+    return isinstance(value, str) and value.startswith("<") and value.endswith(">")
 
 
 def to_dict(config: Config) -> dict[str, Any]:

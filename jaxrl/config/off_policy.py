@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from jaxrl.config import types as t
 from jaxrl.config.asynchronous import AsyncConfig
-from jaxrl.config.base import MAX_CHUNK
-from jaxrl.config.fields import AUTO, setting
+from jaxrl.config.base import MAX_CHUNK, Config
+from jaxrl.config.fields import AUTO, like, setting
 from jaxrl.errors import ConfigError
 
 
@@ -15,14 +15,10 @@ class DQNConfig(AsyncConfig):
     """Deep Q-learning (Mnih et al., 2015), with each part of Rainbow as an option."""
 
     agent: Annotated[Literal["dqn"], t.Lowercase] = setting("dqn", "The algorithm.")
-    rollout_length: t.Count = setting(1, "Steps of each environment between updates.")
-    activation: t.Activation | None = setting(
-        "relu", "Follows each hidden layer.", pixels="relu", grid="relu"
-    )
-    lr: t.Schedule = setting(1e-3, "Learning rate.", traced=True, pixels=2.5e-4, grid=5e-4)
-    max_grad_norm: t.Positive | None = setting(
-        10.0, "Limit on the norm of the whole gradient; null for none.", traced=True
-    )
+    rollout_length: t.Count = like(Config, "rollout_length", 1)
+    activation: t.Activation | None = like(Config, "activation", "relu", pixels="relu", grid="relu")
+    lr: t.Schedule | None = like(Config, "lr", 1e-3, pixels=2.5e-4, grid=5e-4)
+    max_grad_norm: t.Positive | None = like(Config, "max_grad_norm", 10.0)
 
     batch_size: t.Count = setting(128, "Replayed samples per gradient step.", pixels=64, grid=64)
     replay_ratio: t.Positive = setting(
@@ -90,8 +86,6 @@ class DQNConfig(AsyncConfig):
             object.__setattr__(self, "layer_norm", False)
 
     def resolve(self, traits: tuple[str, ...], platform: str) -> Self:
-        if "continuous" in traits:
-            raise ConfigError("dqn needs Discrete actions, but these are a Box; use ppo or a2c")
         config = super().resolve(traits, platform)
         size = config.rollout_size
         if config.is_auto("epsilon"):

@@ -7,13 +7,16 @@ from typing import Annotated, Literal, Self
 from jaxrl.config import types as t
 from jaxrl.config.asynchronous import BoundedLagConfig
 from jaxrl.config.base import Config
-from jaxrl.config.fields import AUTO, setting
+from jaxrl.config.fields import AUTO, like, setting
 from jaxrl.errors import ConfigError
 
 
 @dataclass(frozen=True, kw_only=True)
 class ActorCriticConfig(Config):
     gae_lambda: t.Fraction = setting(0.95, "GAE's lambda; 1 gives n-step returns.", traced=True)
+    fragment_length: t.Count | None = setting(
+        None, "Returns bootstrap after every so many steps. If unset: at the rollout's end."
+    )
     value_coef: t.Weight = setting(0.5, "Weight of half the squared value error.", traced=True)
     entropy_coef: t.Schedule = setting(
         0.01, "Weight of the entropy bonus.", traced=True, continuous=0.0
@@ -21,9 +24,13 @@ class ActorCriticConfig(Config):
     shared_network: bool = setting(
         False, "Policy and value share their hidden layers.", pixels=True, grid=True
     )
+    state_dependent_std: bool = setting(
+        False, "The deviation of Box actions is an output of the network, not a parameter."
+    )
     normalize_obs: bool = setting(
         True,
-        "Standardize observations by their running mean and deviation.",
+        "Standardize observations by their running mean and deviation; of a Dict, the vectors.",
+        vector_leaves=True,
         pixels=False,
         grid=False,
         tabular=False,
@@ -44,6 +51,10 @@ class ActorCriticConfig(Config):
 
     def resolve(self, traits: tuple[str, ...], platform: str) -> Self:
         config = super().resolve((*traits, "recurrent") if self.recurrent else traits, platform)
+        if "continuous" not in traits:
+            config.refuse_unused("without Box actions", "state_dependent_std")
+        if (config.fragment_length or 0) >= config.rollout_length:
+            config.refuse_unused("unless it is below rollout_length", "fragment_length")
         if config.normalize_advantages and config.rollout_size == 1:
             raise ConfigError(
                 "normalize_advantages needs more than one sample; raise num_envs or rollout_length"
@@ -56,15 +67,11 @@ class A2CConfig(ActorCriticConfig):
     """Advantage actor-critic (Mnih et al., 2016), synchronous."""
 
     agent: Annotated[Literal["a2c"], t.Lowercase] = setting("a2c", "The algorithm.")
-    rollout_length: t.Count = setting(
-        16, "Steps of each environment between updates.", pixels=5, grid=5
-    )
-    lr: t.Schedule = setting(7e-4, "Learning rate.", traced=True)
-    optimizer: Annotated[Literal["adam", "rmsprop"], t.Lowercase] = setting(
-        "adam", "Adam, or RMSProp with decay 0.99.", pixels="rmsprop"
-    )
-    gae_lambda: t.Fraction = setting(1.0, "GAE's lambda; 1 gives n-step returns.", traced=True)
-    normalize_advantages: bool = setting(False, "Standardize advantages over each rollout.")
+    rollout_length: t.Count = like(Config, "rollout_length", 16, pixels=5, grid=5)
+    lr: t.Schedule | None = like(Config, "lr", 7e-4)
+    optimizer: t.Optimizer = like(Config, "optimizer", "adam", pixels="rmsprop")
+    gae_lambda: t.Fraction = like(ActorCriticConfig, "gae_lambda", 1.0)
+    normalize_advantages: bool = like(ActorCriticConfig, "normalize_advantages", False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,11 +79,9 @@ class A3CConfig(A2CConfig, BoundedLagConfig):
     """A3C (Mnih et al., 2016): each actor's gradient is applied as it arrives."""
 
     agent: Annotated[Literal["a3c"], t.Lowercase] = setting("a3c", "The algorithm.")  # type: ignore[assignment]
-    rollout_length: t.Count = setting(20, "Steps of each environment between updates.")
-    lr: t.Schedule = setting(3e-4, "Learning rate.", traced=True, pixels=1e-4)
-    optimizer: Annotated[Literal["adam", "rmsprop"], t.Lowercase] = setting(
-        "adam", "Adam, or RMSProp with decay 0.99."
-    )
+    rollout_length: t.Count = like(Config, "rollout_length", 20)
+    lr: t.Schedule | None = like(Config, "lr", 3e-4, pixels=1e-4)
+    optimizer: t.Optimizer = like(Config, "optimizer", "adam")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,8 +89,12 @@ class IMPALAConfig(A2CConfig, BoundedLagConfig):
     """IMPALA (Espeholt et al., 2018): a batch is as many rollouts as there are actors."""
 
     agent: Annotated[Literal["impala"], t.Lowercase] = setting("impala", "The algorithm.")  # type: ignore[assignment]
-    num_envs: t.Count = setting(16, "Environments, over all devices.", pixels=32)
-    rollout_length: t.Count = setting(20, "Steps of each environment between updates.")
+    num_envs: t.Count = like(Config, "num_envs", 16, pixels=32)
+    rollout_length: t.Count = like(Config, "rollout_length", 20)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.refuse_unused("on V-trace; shorten rollout_length", "fragment_length")
 
     @property
     def reports_per_update(self) -> int:
@@ -97,10 +106,8 @@ class PPOConfig(ActorCriticConfig):
     """Proximal policy optimization (Schulman et al., 2017)."""
 
     agent: Annotated[Literal["ppo"], t.Lowercase] = setting("ppo", "The algorithm.")
-    num_envs: t.Count = setting(16, "Environments, over all devices.", pixels=8)
-    lr: t.Schedule = setting(
-        1e-3, "Learning rate.", traced=True, pixels=2.5e-4, continuous=3e-4, recurrent=3e-4
-    )
+    num_envs: t.Count = like(Config, "num_envs", 16, pixels=8)
+    lr: t.Schedule | None = like(Config, "lr", 1e-3, pixels=2.5e-4, continuous=3e-4, recurrent=3e-4)
     num_epochs: t.Count = setting(4, "Passes over each rollout.", pixels=4, continuous=10)
     minibatch_size: t.Count = setting(
         AUTO,
@@ -131,9 +138,7 @@ class PPOConfig(ActorCriticConfig):
     def resolve(self, traits: tuple[str, ...], platform: str) -> Self:
         config = super().resolve(traits, platform)
         batch = config.rollout_size
-        small = [size for size in range(1, math.isqrt(batch) + 1) if batch % size == 0]
-        sizes = sorted({*small, *(batch // size for size in small)})
-        sizes = [size for size in sizes if size % config.shuffled_span == 0]
+        sizes = [size for size in divisors(batch) if size % config.shuffled_span == 0]
         if config.is_auto("minibatch_size"):
             # Whole multiples of num_envs split over any devices that the environments do.
             wanted = min(batch / 4, max(256, batch / 16))
@@ -154,3 +159,8 @@ class PPOConfig(ActorCriticConfig):
         super().check_devices(devices)
         what = "devices x rollout steps" if self.recurrent else "devices"
         self.check_divisible("minibatch_size", devices * self.shuffled_span, what)
+
+
+def divisors(number: int) -> list[int]:
+    small = [size for size in range(1, math.isqrt(number) + 1) if number % size == 0]
+    return sorted({*small, *(number // size for size in small)})

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import numbers
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
@@ -9,7 +10,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
 MAX_ITEMS = 1000  # points of a schedule, layers of a network
-NETWORKS = ("mlp", "minatar", "nature", "rllib84", "rllib42", "impala")
+NETWORKS = ("mlp", "minatar", "nature", "rllib84", "rllib42", "impala", "per_leaf")
+OPTIMIZERS = ("adam", "rmsprop")
 
 
 def _number(value: Any) -> Any:
@@ -28,6 +30,7 @@ def _number(value: Any) -> Any:
 _Number = BeforeValidator(_number)
 Lowercase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Activation = Annotated[Literal["tanh", "relu", "elu", "silu"], Lowercase]
+Auto = Annotated[Literal["auto"], Lowercase]
 Count = Annotated[int, Field(ge=1, le=2**30), _Number]
 Whole = Annotated[int, Field(ge=0, le=2**30), _Number]
 OneOrTwo = Annotated[int, Field(ge=1, le=2), _Number]
@@ -39,6 +42,7 @@ Fraction = Annotated[float, Field(ge=0, le=1), _Number]
 Share = Annotated[float, Field(gt=0, le=1), _Number]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False), _Number]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _Number]
+Limit = Annotated[Positive | None, BeforeValidator(lambda x: None if x == math.inf else x)]
 
 
 def _items(value: Any) -> list[Any]:
@@ -116,6 +120,26 @@ def _network(value: Any) -> Any:
 Network = Annotated[Any, PlainValidator(_network)]
 
 
+def _optimizer(value: Any) -> Any:
+    if isinstance(value, str) and value.lower() in OPTIMIZERS:
+        return value.lower()
+    if callable(value) or (hasattr(value, "init") and hasattr(value, "update")):
+        return value
+    raise ValueError("should be 'adam', 'rmsprop', or in Python an optax optimizer")
+
+
+Optimizer = Annotated[Any, PlainValidator(_optimizer)]
+
+
+def _loss(value: Any) -> Any:
+    if value is None or (callable(value) and not isinstance(value, type)):
+        return value
+    raise ValueError("should be a function or an instance of a Flax module")
+
+
+Loss = Annotated[Any, PlainValidator(_loss)]
+
+
 def _environment(value: Any) -> Any:
     if isinstance(value, str):
         return value.strip()
@@ -154,3 +178,10 @@ def _keywords(value: Any) -> FrozenMapping:
 
 
 Keywords = Annotated[Any, PlainValidator(_keywords)]
+
+
+def _coefs(value: Any) -> FrozenMapping:
+    return FrozenMapping(TypeAdapter(dict[str, Schedule]).validate_python(dict(_keywords(value))))
+
+
+Coefs = Annotated[Any, PlainValidator(_coefs)]

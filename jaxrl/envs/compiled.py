@@ -14,8 +14,9 @@ from gymnax.environments.environment import Environment
 
 from jaxrl.envs import convert
 from jaxrl.envs.base import TimeStep
+from jaxrl.envs.one_flag import ENVS, OneFlag
 from jaxrl.errors import ConfigError, unknown
-from jaxrl.spaces import EnvSpec
+from jaxrl.spaces import Box, EnvSpec
 
 # Resets up to this size are drawn for a whole rollout at once, which takes them out of the loop.
 _DRAWN_RESET_BYTES = 256
@@ -31,6 +32,8 @@ class CompiledEnvs:
     def __init__(self, env: Any, options: Mapping[str, Any]) -> None:
         self.name = f"gymnax:{env if isinstance(env, str) else type(env).__name__}"
         self.env, self.params = _make(env, options)
+        if not _is_stock(self.env) and _step_length(self.env, self.params) == 5:
+            self.env = OneFlag(self.env, self.params)
         obs, state = jax.eval_shape(lambda: self.env.reset(jax.random.key(0), self.params))
         observation = convert.observation_space(self.env.observation_space(self.params), obs)
         if type(self.env).__module__.startswith("gymnax.environments.minatar"):
@@ -39,12 +42,7 @@ class CompiledEnvs:
         self.spec = EnvSpec(observation, convert.action_space(self.env.action_space(self.params)))
 
         size = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves((obs, state)))
-        # A wrapper, or a subclass with its own `step` or `reset`, has to be called through them.
-        stock = all(
-            getattr(type(self.env), method, None) is getattr(Environment, method)
-            for method in ("step", "reset")
-        )
-        self._draws_resets = stock and size <= _DRAWN_RESET_BYTES
+        self._draws_resets = _is_stock(self.env) and size <= _DRAWN_RESET_BYTES
 
     def reset(self, keys: jax.Array) -> tuple[jax.Array, Any]:
         obs, state = jax.vmap(self.env.reset, (0, None))(keys, self.params)
@@ -58,7 +56,7 @@ class CompiledEnvs:
         return pairs[..., 0], jax.vmap(self.reset)(pairs[..., 1])
 
     def send(self, token: jax.Array, state: Any, action: jax.Array, draw: Any) -> tuple[Any, Any]:
-        return token, jax.vmap(self._step)(state, action, *draw)
+        return token, jax.vmap(self._step, axis_name=ENVS)(state, action, *draw)
 
     def recv(self, token: jax.Array, pending: Any, obs: jax.Array) -> tuple[Any, Any, TimeStep]:
         state, step = pending
@@ -72,43 +70,69 @@ class CompiledEnvs:
                 f"{self.name} has no picture to film; classic control has one as {twin}, which "
                 "eval takes with --env"
             )
-        key = jax.random.key(seed)
+        key, step = jax.random.key(seed), self.compile_raw_step()
         (obs, state), over = self.env.reset(key, self.params), False
         while not over:
             yield _picture(np.asarray(obs, np.float32).reshape(*obs.shape[:2], -1))
             key, step_key = jax.random.split(key)
-            obs, state, _, *ends, _ = self.env.step(step_key, state, act(obs), self.params)
+            obs, state, _, *ends, _ = step(step_key, state, act(obs))
             over = any(ends)
+
+    def compile_raw_step(self) -> Callable[..., Any]:
+        """(key, state, action) -> the six values of one environment, as it gives them."""
+
+        def step(*given: Any) -> Any:
+            batch = jax.vmap(lambda _: self.env.step(*given, self.params), axis_name=ENVS)
+            return jax.tree.map(lambda x: x[0], batch(jnp.zeros(1)))
+
+        return jax.jit(step)
 
     def _step(self, state: Any, action: jax.Array, key: jax.Array, fresh: Any) -> Any:
         if fresh is None:
-            result = self.env.step(key, state, action, self.params)
-            if len(result) != 6:
-                raise ConfigError(
-                    f"{self.name} should return (obs, state, reward, terminated, truncated, info) "
-                    f"from step, but returns {len(result)} values"
-                )
-            obs, new, reward, terminated, truncated, info = result
-            final = info["final_observation"]
+            obs, new, reward, terminated, truncated, info = self.env.step(
+                key, state, action, self.params
+            )
+            obs, final = self._stored(obs), self._stored(info["final_observation"])
         else:
             final, new, reward, terminated, _ = self.env.step_env(key, state, action, self.params)
             truncated = self.env.is_truncated(new, self.params)
             ended = _scalar(jnp.logical_or(terminated, truncated), bool)
+            final = self._stored(final)
             obs, new = jax.tree.map(lambda a, b: jnp.where(ended, a, b), fresh, (final, new))
         terminated, truncated = _scalar(terminated, bool), _scalar(truncated, bool)
         new = jax.tree.map(lambda x, old: _strong(x, old.dtype), new, state)
         return new, TimeStep(
-            obs=self._stored(obs),
+            obs=obs,
             reward=_scalar(reward, jnp.float32),
             terminated=terminated,
             truncated=truncated & ~terminated,
             game_over=terminated | truncated,
             valid=jnp.array(True),
-            final_obs=self._stored(final),
+            final_obs=final,
         )
 
-    def _stored(self, obs: jax.Array) -> jax.Array:
-        return _strong(obs, self.spec.observation.dtype)
+    def _stored(self, obs: Any) -> jax.Array:
+        return self.spec.observation.pack(obs)
+
+
+def _is_stock(env: Any) -> bool:
+    """A wrapper, or a subclass with its own `step` or `reset`, has to be called through them."""
+    return all(getattr(type(env), x, None) is getattr(Environment, x) for x in ("step", "reset"))
+
+
+def _step_length(env: Any, params: Any) -> int:
+    def step(key: jax.Array) -> Any:
+        action = convert.action_space(env.action_space(params))
+        blank = jnp.zeros(getattr(action, "shape", ()), float if isinstance(action, Box) else int)
+        return env.step(key, env.reset(key, params)[1], blank, params)
+
+    result = jax.eval_shape(step, jax.random.key(0))
+    if len(result) != 5 and (len(result) != 6 or "final_observation" not in result[5]):
+        raise ConfigError(
+            f"{type(env).__name__}.step should return (obs, state, reward, done, info), or (obs, "
+            "state, reward, terminated, truncated, info) with info['final_observation']"
+        )
+    return len(result)
 
 
 def _picture(grid: np.ndarray) -> np.ndarray:

@@ -1,11 +1,15 @@
 """gymnasium's and gymnax's spaces, in our terms."""
 
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from jaxrl.errors import ConfigError
-from jaxrl.spaces import Box, Discrete, Observation
+from jaxrl.errors import ConfigError, unknown
+from jaxrl.spaces import Action, Box, Discrete, EnvSpec, Leaf, MultiDiscrete, Observation
+
+MAX_OPTIONS = 100_000  # of all choices of a MultiDiscrete action, padded to the longest
 
 
 def _is(space: Any, *names: str) -> bool:
@@ -17,29 +21,87 @@ def _discrete(space: Any) -> Discrete:
     return Discrete(int(space.n), int(getattr(space, "start", 0)))
 
 
-def action_space(space: Any) -> Discrete | Box:
+def bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest value of each element, in the space's shape."""
+    if _is(space, "Box"):
+        low, high = space.low, space.high
+    elif _is(space, "MultiBinary"):
+        low, high = 0, 1
+    else:
+        low = getattr(space, "start", 0)
+        high = low + np.asarray(space.n if _is(space, "Discrete") else space.nvec) - 1
+    shape = tuple(int(size) for size in np.atleast_1d(space.shape))
+    low, high = (np.broadcast_to(np.asarray(x, float), shape) for x in (low, high))
+    return low, high
+
+
+def action_space(space: Any) -> Action:
     if _is(space, "Discrete"):
         return _discrete(space)
-    if not _is(space, "Box") or not np.issubdtype(space.dtype, np.floating):
-        kind = f"Box of {np.dtype(space.dtype)}" if _is(space, "Box") else type(space).__name__
+    if not _is(space, "Box", "MultiDiscrete", "MultiBinary"):
         raise ConfigError(
-            f"{kind} actions are not supported; wrap the environment to take Discrete actions or "
-            "a Box of floats"
+            f"{type(space).__name__} actions are not supported; wrap the environment to take "
+            "Discrete, MultiDiscrete, MultiBinary or Box actions"
         )
-    shape = tuple(int(size) for size in np.atleast_1d(space.shape))
-    low, high = (np.broadcast_to(np.asarray(x, float), shape) for x in (space.low, space.high))
-    return Box(shape, tuple(low.ravel().tolist()), tuple(high.ravel().tolist()))
+    low, high = bounds(space)
+    if _is(space, "Box") and np.issubdtype(space.dtype, np.floating):
+        return Box(low.shape, tuple(low.ravel().tolist()), tuple(high.ravel().tolist()))
+    counts = high - low + 1
+    if counts.size * counts.max() > MAX_OPTIONS:
+        raise ConfigError(f"the integer actions of {space} have over {MAX_OPTIONS:,} options")
+    return MultiDiscrete(low.shape, *(tuple(map(int, x.ravel())) for x in (counts, low)))
+
+
+def branches(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """The spaces at the ends of nested Dict and Tuple spaces, with the keys that lead to them."""
+    if not _is(space, "Dict", "Tuple"):
+        yield path, space
+        return
+    parts = space.spaces
+    for key in sorted(parts) if isinstance(parts, Mapping) else range(len(parts)):
+        yield from branches(parts[key], (*path, key))
 
 
 def observation_space(space: Any, example: Any = None) -> Observation:
     """`example` has the true shape and type, where the declared ones cannot be trusted."""
+    leaves = []
+    for path, part in branches(space):
+        leaf = Leaf(path, Observation((), "float32"))
+        found = part if example is None else leaf.of(example)
+        leaves.append(leaf._replace(spec=_array_space(part, found, leaf.name)))
+    if not leaves:
+        raise ConfigError("the observation space is empty")
+    return Observation.of_leaves(tuple(leaves)) if leaves[0].path else leaves[0].spec
+
+
+def find_mask(spec: EnvSpec, name: str | None) -> str | None:
+    """The leaf that masks actions: `name`, or else the one called "action_mask"."""
+    leaves = {leaf.name: leaf.spec for leaf in spec.observation.leaves}
+    if name is None and "action_mask" not in leaves:
+        return None
+    name = name or "action_mask"
+    if name not in leaves:
+        raise unknown("observation entry for action_mask", name, leaves)
+    if isinstance(spec.action, Box):
+        raise ConfigError(f"observation {name!r} cannot mask continuous actions")
+    counts = (spec.action.n,) if isinstance(spec.action, Discrete) else spec.action.counts
+    size = math.prod(leaves[name].shape)
+    switches = isinstance(spec.action, MultiDiscrete) and set(counts) == {2}
+    if size != sum(counts) and not (switches and size == len(counts)):
+        raise ConfigError(
+            f"observation {name!r} should have one entry for each of the {sum(counts)} options "
+            f"of the action, but has {size}"
+        )
+    return name
+
+
+def _array_space(space: Any, example: Any, name: str) -> Observation:
     if _is(space, "Discrete"):
         return Observation((), "int32", categories=_discrete(space))
-    example = space if example is None else example
     if not _is(space, "Box", "MultiBinary", "MultiDiscrete") or not hasattr(example, "shape"):
         raise ConfigError(
-            f"{type(space).__name__} observations are not supported; flatten them to a Box, as "
-            "gymnasium.wrappers.FlattenObservation does"
+            f"{type(space).__name__} observations{f' ({name!r})' if name else ''} are not "
+            "supported; give arrays or integers, alone or in a Dict or Tuple space"
         )
     shape = tuple(int(size) for size in example.shape)
     small = example.dtype in (np.uint8, np.bool_)

@@ -100,7 +100,8 @@ class EnvpoolSource(HostSource):
                 yield pool.render()[0]
             except RuntimeError as error:
                 raise ConfigError(f"{self.name} cannot render here: {error}") from None
-            obs, _, terminated, truncated, info = pool.step(np.asarray(act(obs[0], first))[None])
+            action = act(self.spec.observation.pack(obs, np)[0], first)
+            obs, _, terminated, truncated, info = pool.step(action[None])
             first, ended = ended, terminated[0]  # a new life opens one step after the last
             over = truncated[0] or (info["terminated"] if self.spec.atari else terminated)[0]
 
@@ -145,7 +146,7 @@ class EnvpoolPool:
         _ = pool.observation_space  # built on first use, with warnings that the caller silences
 
     def reset(self) -> np.ndarray:
-        obs = self.pool.reset()[0].astype(self.spec.observation.dtype)
+        obs = self.spec.observation.pack(self.pool.reset()[0], np)
         return np.concatenate([obs] * self.spec.frame_stack, 1) if self.spec.atari else obs
 
     def send(self, token: jax.Array, action: jax.Array) -> jax.Array:
@@ -155,7 +156,7 @@ class EnvpoolPool:
     def recv(self, token: jax.Array, action: jax.Array) -> tuple[jax.Array, TimeStep]:
         with jax.enable_x64(True):
             token, (obs, reward, terminated, truncated, info) = self._recv(token)
-            obs, reward = obs.astype(self.spec.observation.dtype), reward.astype(jnp.float32)
+            obs, reward = self.spec.observation.pack(obs), reward.astype(jnp.float32)
         finished = info["terminated"] > 0 if self.spec.atari else terminated
         terminated |= finished & truncated
         game_over = truncated | (terminated & finished)

@@ -74,7 +74,8 @@ class GymnasiumSource(HostSource):
                 obs, over = env.reset(seed=seed)[0], False
                 while not over:
                     yield env.render()
-                    obs, _, terminated, truncated, _ = env.step(act(np.asarray(obs))[()])
+                    action = act(self.spec.observation.pack(obs, np))
+                    obs, _, terminated, truncated, _ = env.step(action[()])
                     over = terminated or truncated
         except (gymnasium.error.Error, NotImplementedError, TypeError) as error:
             raise ConfigError(f"{self.name} cannot render: {error}") from None
@@ -114,7 +115,7 @@ class GymnasiumPool:
     error: BaseException | None = None
 
     def reset(self) -> np.ndarray:
-        return self.vector.reset(seed=self.seeds)[0].astype(self.spec.observation.dtype)
+        return self.spec.observation.pack(self.vector.reset(seed=self.seeds)[0], np)
 
     def step(self, action: Any) -> tuple[np.ndarray, np.ndarray]:
         """A whole step, from Python."""
@@ -145,9 +146,10 @@ class GymnasiumPool:
 
     def _packed(self, result: Any) -> tuple[np.ndarray, np.ndarray]:
         obs, table = blank_result(self.spec, len(self.seeds))
-        obs[:], table[0], table[1], table[2], info = result
+        batch, table[0], table[1], table[2], info = result
+        obs[:] = self.spec.observation.pack(batch, np)
         for index in np.flatnonzero(info.get("_final_obs", ())):
-            obs[1, index] = info["final_obs"][index]
+            obs[1, index] = self.spec.observation.pack(info["final_obs"][index], np)
         return obs, table
 
     def _guarded(self, call: Callable[[], Any]) -> Any:

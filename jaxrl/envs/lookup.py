@@ -2,12 +2,14 @@
 
 import dataclasses
 import importlib
+import re
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from jaxrl.config import Config
-from jaxrl.envs import atari, envpool_pool, gymnasium_pool
+from jaxrl.envs import atari, convert, envpool_pool, gymnasium_pool
 from jaxrl.envs.base import HostSource
 from jaxrl.errors import ConfigError, unknown
+from jaxrl.spaces import Observation
 
 if TYPE_CHECKING:
     from jaxrl.envs.compiled import CompiledEnvs
@@ -23,7 +25,7 @@ def _module(back_end: str) -> Any:
     return importlib.import_module(f"jaxrl.envs.{_BACK_ENDS[back_end]}")
 
 
-def _locate(env: Any) -> tuple[str, Any]:
+def locate(env: Any) -> tuple[str, Any]:
     """The back end, and `env` without its prefix."""
     if not isinstance(env, str):
         if isinstance(env, type) and hasattr(env, "default_params"):
@@ -33,6 +35,8 @@ def _locate(env: Any) -> tuple[str, Any]:
     if colon and prefix.lower() not in _BACK_ENDS:
         raise unknown("environment prefix", prefix, _BACK_ENDS)
     name, back_ends = (name, [prefix.lower()]) if colon else (env, list(_BACK_ENDS))
+    if name.endswith(("-v4", "-v5")):  # gymnax has no such name, so it need not be imported
+        back_ends.sort(key="gymnax".__eq__)
     known: list[str] = []
     unavailable = None
     for back_end in back_ends:
@@ -51,11 +55,22 @@ def _locate(env: Any) -> tuple[str, Any]:
     raise unknown("environment", name, known)
 
 
+def is_atari(name: str) -> bool:
+    """Whether a bare or prefixed name is one of envpool's Atari games."""
+    name = name.removeprefix("envpool:")
+    # Other names need not wait for envpool, nor have it installed.
+    if not re.fullmatch(r".*(-v5|(NoFrameskip|Deterministic)-v[04])", name):
+        return False
+    try:
+        return name in atari.aliases(envpool_pool.games())
+    except ConfigError:
+        return False
+
+
 def find_env(config: Config) -> Source:
-    back_end, env = _locate(config.env)
+    back_end, env = locate(config.env)
     options = dict(config.env_kwargs)
-    is_atari = back_end == "envpool" and env in atari.aliases(envpool_pool.games())
-    if not is_atari:
+    if not (back_end == "envpool" and is_atari(env)):
         config.refuse_unused("outside envpool's Atari games", "image_size")
     elif config.image_size is not None:
         if {"img_height", "img_width"} & options.keys():
@@ -74,9 +89,16 @@ def find_env(config: Config) -> Source:
         source = gymnasium_pool.GymnasiumSource(env, options, config.env_processes)
 
     observation = source.spec.observation
-    if len(observation.shape) != 3:
-        config.refuse_unused(f"on observations of shape {observation.shape}", "channels")
+    arrays = [leaf.spec for leaf in observation.leaves] or [observation]
+    if all(len(array.shape) != 3 for array in arrays):
+        config.refuse_unused("on observations without three axes", "channels")
     elif config.channels is not None:
-        observation = dataclasses.replace(observation, channels_first=config.channels == "first")
-        source.spec = dataclasses.replace(source.spec, observation=observation)
+        observation = _with_channels(observation, config.channels == "first")
+    mask = convert.find_mask(source.spec, config.action_mask)
+    source.spec = dataclasses.replace(source.spec, observation=observation, mask=mask)
     return source
+
+
+def _with_channels(spec: Observation, first: bool) -> Observation:
+    leaves = tuple(leaf._replace(spec=_with_channels(leaf.spec, first)) for leaf in spec.leaves)
+    return dataclasses.replace(spec, channels_first=first and len(spec.shape) == 3, leaves=leaves)

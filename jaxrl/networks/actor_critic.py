@@ -1,29 +1,55 @@
 """A policy head and a value head, on one torso or on two copies of it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxrl.networks.distributions import Categorical, Distribution, Gaussian
+from jaxrl.networks.distributions import (
+    NEVER,
+    Categorical,
+    Distribution,
+    Gaussian,
+    MultiCategorical,
+    masked,
+)
 from jaxrl.networks.recurrent import Core
-from jaxrl.networks.torsos import features_of
-from jaxrl.spaces import Box, Discrete
+from jaxrl.networks.torsos import features_of, init_torso
+from jaxrl.spaces import Action, Discrete, MultiDiscrete
 
 Params = dict[str, Any]
 
 
+class Prediction(NamedTuple):
+    """Parts that are not used cost nothing."""
+
+    policy: Any
+    value: jax.Array
+    carry: Any  # after these observations
+    features: jax.Array  # what the policy head saw
+
+
 class PolicyHead(nn.Module):
-    space: Discrete | Box
+    space: Action
+    state_dependent_std: bool = False
 
     @nn.compact
-    def __call__(self, features: jax.Array) -> Distribution:
-        init = nn.initializers.orthogonal(0.01)
+    def __call__(self, features: jax.Array, allowed: jax.Array | None = None) -> Distribution:
+        def dense(width: int) -> jax.Array:
+            return nn.Dense(width, kernel_init=nn.initializers.orthogonal(0.01))(features)
+
         if isinstance(self.space, Discrete):
-            return Categorical(nn.log_softmax(nn.Dense(self.space.n, kernel_init=init)(features)))
-        mean = nn.Dense(self.space.size, kernel_init=init)(features)
+            return Categorical(nn.log_softmax(masked(dense(self.space.n), allowed)))
+        if isinstance(self.space, MultiDiscrete):
+            scores = masked(dense(sum(self.space.counts)), allowed)
+            # Padding ranks below masked options, so that even an empty mask gives a real one.
+            padded = self.space.by_choice(scores, 2 * NEVER)
+            return MultiCategorical(Categorical(nn.log_softmax(padded)))
+        mean = dense(self.space.size)
+        if self.state_dependent_std:
+            return Gaussian(mean, jnp.clip(dense(self.space.size), -20, 20))
         log_std = self.param("log_std", nn.initializers.zeros, (self.space.size,), jnp.float32)
         return Gaussian(mean, jnp.broadcast_to(log_std, mean.shape))
 
@@ -37,7 +63,7 @@ class ValueHead(nn.Module):
 @dataclass(frozen=True)
 class ActorCriticNetwork:
     torso: nn.Module
-    space: Discrete | Box
+    head: PolicyHead
     shared: bool
     core: Core | None = None  # follows each torso
 
@@ -51,10 +77,10 @@ class ActorCriticNetwork:
             return None
         return jnp.zeros((count, len(self._branches) * self.core.carry_size), jnp.float32)
 
-    def init(self, key: jax.Array, x: jax.Array) -> Params:
+    def init(self, key: jax.Array, x: Any) -> Params:
         keys, params = jax.random.split(key, 6), {}
         for index, branch in enumerate(self._branches):
-            params[f"{branch}torso"] = self.torso.init(keys[index], x)
+            params[f"{branch}torso"] = init_torso(self.torso, keys[index], x)
             features = features_of(self.torso, params[f"{branch}torso"], x)
             if self.core is not None:
                 carry, ends = jnp.zeros((1, self.core.carry_size)), jnp.zeros((1, 1), bool)
@@ -62,40 +88,41 @@ class ActorCriticNetwork:
                     keys[4 + index], features[None], carry, ends
                 )
                 features = carry[:, : self.core.size]
-        params["policy"] = PolicyHead(self.space).init(keys[2], features)
+        params["policy"] = self.head.init(keys[2], features)
         params["value"] = ValueHead().init(keys[3], features)
         return params
 
     def apply(
-        self, params: Params, x: jax.Array, carry: Any = None, ends: jax.Array | None = None
-    ) -> tuple[Any, Any, Any]:
-        """The action distribution, the values and the next carry. Unused ones cost nothing.
-
-        With a core, `x` holds one sequence after another, one for each row of `carry`, and `ends`
-        marks the last observation of each episode.
+        self, params: Params, x: Any, carry: Any = None, ends: Any = None, allowed: Any = None
+    ) -> Prediction:
+        """With a core, `x` holds one sequence after another, one for each row of `carry`, and
+        `ends` marks the last observation of each episode.
         """
         outputs, carries = [], []
         for index, branch in enumerate(self._branches):
             features = features_of(self.torso, params[f"{branch}torso"], x)
             if self.core is not None:
-                shape = (carry.shape[0], x.shape[0] // carry.shape[0])
+                shape = (carry.shape[0], features.shape[0] // carry.shape[0])
                 result: Any = self.core.apply(
                     params[f"{branch}core"],
                     features.reshape(*shape, -1),
                     jnp.split(carry, len(self._branches), -1)[index],
                     jnp.zeros(shape, bool) if ends is None else ends.reshape(shape),
                 )
-                features = result[0].reshape(x.shape[0], -1)
+                features = result[0].reshape(features.shape[0], -1)
                 carries.append(result[1])
             outputs.append(features)
-        return (
-            PolicyHead(self.space).apply(params["policy"], outputs[0]),
-            ValueHead().apply(params["value"], outputs[-1]),
-            jnp.concatenate(carries, -1) if carries else None,
-        )
+        value: Any = ValueHead().apply(params["value"], outputs[-1])
+        policy = self.head.apply(params["policy"], outputs[0], allowed)
+        carry = jnp.concatenate(carries, -1) if carries else None
+        return Prediction(policy, value, carry, outputs[0])
 
     def noise(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
         """What `Distribution.sample` takes."""
-        if isinstance(self.space, Discrete):
-            return jax.random.gumbel(key, (*shape, self.space.n), jnp.float32)
-        return jax.random.normal(key, (*shape, self.space.size), jnp.float32)
+        space = self.head.space
+        if isinstance(space, Discrete):
+            return jax.random.gumbel(key, (*shape, space.n), jnp.float32)
+        if isinstance(space, MultiDiscrete):
+            options = len(space.counts), max(space.counts)
+            return jax.random.gumbel(key, (*shape, *options), jnp.float32)
+        return jax.random.normal(key, (*shape, space.size), jnp.float32)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+NEVER = -1e30  # the score of a masked action; finite, so that an empty mask gives no NaN
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -26,6 +27,27 @@ class Categorical(NamedTuple):
 
     def kl(self, other: "Categorical") -> jax.Array:
         return (jnp.exp(self.logits) * (self.logits - other.logits)).sum(-1)
+
+
+class MultiCategorical(NamedTuple):
+    """Independent choices."""
+
+    each: Categorical  # (..., choices, options)
+
+    def sample(self, gumbel: jax.Array) -> jax.Array:
+        return self.each.sample(gumbel)
+
+    def mode(self) -> jax.Array:
+        return self.each.mode()
+
+    def log_prob(self, action: jax.Array) -> jax.Array:
+        return self.each.log_prob(action).sum(-1)
+
+    def entropy(self) -> jax.Array:
+        return self.each.entropy().sum(-1)
+
+    def kl(self, other: "MultiCategorical") -> jax.Array:
+        return self.each.kl(other.each).sum(-1)
 
 
 class Gaussian(NamedTuple):
@@ -51,7 +73,11 @@ class Gaussian(NamedTuple):
         return (0.5 * (jnp.exp(2 * log_ratio) + z**2 - 1) - log_ratio).sum(-1)
 
 
-Distribution = Categorical | Gaussian
+Distribution = Categorical | MultiCategorical | Gaussian
+
+
+def masked(scores: jax.Array, allowed: jax.Array | None) -> jax.Array:
+    return scores if allowed is None else jnp.where(allowed, scores, NEVER)
 
 
 def pick(values: jax.Array, index: jax.Array) -> jax.Array:

@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl.config import DQNConfig
+from jaxrl.errors import ConfigError
 from jaxrl.networks.conv import hidden_init
-from jaxrl.networks.torsos import ResNet, Stack, features_of
+from jaxrl.networks.torsos import Branches, ResNet, Stack, features_of, init_torso
 from jaxrl.spaces import Discrete, EnvSpec
 
 
@@ -76,19 +77,23 @@ class QNetwork:
     torso: nn.Module
     head: QHead
 
-    def init(self, key: jax.Array, x: jax.Array) -> dict[str, Any]:
+    def init(self, key: jax.Array, x: Any) -> dict[str, Any]:
         torso_key, head_key = jax.random.split(key)
-        torso = self.torso.init(torso_key, x)
+        torso = init_torso(self.torso, torso_key, x)
         return {"torso": torso, "head": self.head.init(head_key, features_of(self.torso, torso, x))}
 
-    def apply(self, params: dict[str, Any], x: jax.Array, keys: jax.Array | None = None) -> Any:
-        return self.head.apply(params["head"], features_of(self.torso, params["torso"], x), keys)
+    def apply(self, params: dict[str, Any], x: Any, keys: jax.Array | None = None) -> Any:
+        """The head's output, and the features that it saw."""
+        features = features_of(self.torso, params["torso"], x)
+        return self.head.apply(params["head"], features, keys), features
 
 
 def make_q_network(config: DQNConfig, torso: nn.Module, spec: EnvSpec) -> QNetwork:
-    assert isinstance(spec.action, Discrete)
+    if not isinstance(spec.action, Discrete):
+        kind = type(spec.action).__name__
+        raise ConfigError(f"dqn needs Discrete actions, but these are a {kind}; use ppo or a2c")
     hidden: dict[str, Any] = {}
-    if isinstance(torso, Stack | ResNet):
+    if isinstance(torso, Stack | ResNet | Branches):
         layers = torso.layers
         if layers and isinstance(layers[-1], int):
             hidden = {"hidden": layers[-1], "activation": torso.activation, "dtype": torso.dtype}

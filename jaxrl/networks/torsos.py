@@ -29,18 +29,22 @@ STACKS: dict[str, Layers] = {
 }
 
 
-def encode(spec: Observation, obs: jax.Array) -> jax.Array:
-    """Stored observations as networks see them: float32, scaled, channels last, one-hot."""
-    if spec.categories is not None:
-        return jax.nn.one_hot(obs - spec.categories.start, spec.categories.n, dtype=jnp.float32)
-    if spec.channels_first:
-        obs = jnp.moveaxis(obs, -3, -1)
-    return obs.astype(jnp.float32) * spec.scale
+def init_torso(torso: nn.Module, key: jax.Array, x: Any) -> Any:
+    variables = torso.init(key, x)
+    for collection in variables.keys() - {"params"}:
+        raise ConfigError(
+            f"{type(torso).__name__} keeps {collection!r} beside its parameters, which jaxrl would "
+            "not update; for BatchNorm, use LayerNorm or GroupNorm"
+        )
+    return variables
 
 
-def features_of(torso: nn.Module, params: Any, x: jax.Array) -> jax.Array:
+def features_of(torso: nn.Module, params: Any, x: Any) -> jax.Array:
     features: Any = torso.apply(params, x)
-    return features.reshape(x.shape[0], -1).astype(jnp.float32)
+    count = jax.tree.leaves(x)[0].shape[0]
+    if getattr(features, "shape", ())[:1] != (count,):
+        raise ConfigError(f"{type(torso).__name__} should return one array, a row per observation")
+    return features.reshape(count, -1).astype(jnp.float32)
 
 
 def _images(x: jax.Array) -> jax.Array:
@@ -91,7 +95,23 @@ class ResNet(nn.Module):
         return dense(self.activation(x))
 
 
-def _check_fit(layers: Layers, spec: Observation) -> None:
+class Branches(nn.Module):
+    """For a Dict: each image has an encoder, whose features join the other leaves."""
+
+    layers: Layers  # the dense ones, after the join
+    activation: Callable[[jax.Array], jax.Array] = nn.relu
+    dtype: Any = jnp.float32
+    encoders: tuple[nn.Module, ...] = ()  # in the order of the leaves' names
+    layer_norm: bool = False
+
+    @nn.compact
+    def __call__(self, x: dict[str, jax.Array]) -> jax.Array:
+        parts = [encoder(x[name]) for name, encoder in zip(sorted(x), self.encoders, strict=True)]
+        dense = Stack(self.layers, self.activation, self.dtype, layer_norm=self.layer_norm)
+        return dense(jnp.concatenate(parts, -1))
+
+
+def _check_fit(layers: Layers, spec: Observation, what: str) -> None:
     convs = [layer for layer in layers if isinstance(layer, ConvLayer)]
     if not convs:
         return
@@ -100,10 +120,34 @@ def _check_fit(layers: Layers, spec: Observation) -> None:
         if min(output_size(layer, size)) < 1:
             raise ConfigError(
                 f"conv layer {number} has a {layer.kernel[0]}x{layer.kernel[1]} kernel, but "
-                f"observations of shape {spec.shape} reach it as {size[0]}x{size[1]}; use a "
+                f"{what} of shape {spec.shape} reach it as {size[0]}x{size[1]}; use a "
                 f"kernel of at most {min(size)}, or padding 'same'"
             )
         size = output_size(layer, size)
+
+
+def _for_array(network: Any, spec: Observation, options: Any, what: str = "observations") -> Any:
+    if network == "impala":
+        _check_fit((_square(16, 3, same=True),), spec, what)
+        return ResNet((256,), *options)
+    layers = STACKS.get(network, network)
+    _check_fit(layers, spec, what)
+    return Stack(layers, *options)
+
+
+def _for_leaves(network: Any, spec: Observation, options: Any) -> Branches:
+    layers = {"per_leaf": (128,), "impala": (256,)}.get(network) or STACKS.get(network, network)
+    convs = tuple(layer for layer in layers if isinstance(layer, ConvLayer))
+    own: dict[str, Any] = {"pixels": "nature", "grid": "minatar"}
+    if network != "per_leaf":
+        own = dict.fromkeys(own, "impala" if network == "impala" else convs)
+    if (convs or network == "impala") and not any(leaf.spec.kind in own for leaf in spec.leaves):
+        raise ConfigError("a conv network needs an image among the observations; use network='mlp'")
+    encoders = tuple(
+        _for_array(own.get(leaf.spec.kind, ()), leaf.spec, options, f"observations {leaf.name!r}")
+        for leaf in sorted(spec.leaves, key=lambda leaf: leaf.name)
+    )
+    return Branches(layers[len(convs) :], options[0], options[1], encoders)
 
 
 def make_torso(config: Config, spec: Observation, platform: str) -> nn.Module:
@@ -113,9 +157,6 @@ def make_torso(config: Config, spec: Observation, platform: str) -> nn.Module:
             raise ConfigError("precision has no effect on your own Flax module; set its dtype")
         return config.network
     options = (getattr(nn, config.activation), jnp.dtype(config.precision), platform)
-    if config.network == "impala":
-        _check_fit((_square(16, 3, same=True),), spec)
-        return ResNet((256,), *options)
-    layers = STACKS[config.network] if isinstance(config.network, str) else config.network
-    _check_fit(layers, spec)
-    return Stack(layers, *options)
+    if config.network == "per_leaf" and not spec.leaves:
+        raise ConfigError("network='per_leaf' needs Dict or Tuple observations")
+    return (_for_leaves if spec.leaves else _for_array)(config.network, spec, options)

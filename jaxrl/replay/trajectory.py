@@ -55,11 +55,20 @@ class Trajectory(NamedTuple):
     def done(self) -> jax.Array:
         return self.terminated | self.truncated
 
+    @property
+    def next_obs(self) -> jax.Array:
+        """Where each step led, before any reset."""
+        return self._following if self.final_obs is None else self.final_obs
+
+    @property
+    def _following(self) -> jax.Array:
+        return jnp.concatenate([self.obs[1:], self.last_obs[None]])
+
     def steps(self) -> tuple[Steps, jax.Array | None]:
         """The arguments of `Replay.add` for this rollout."""
-        following = jnp.concatenate([self.obs[1:], self.last_obs[None]])
         cleared = jnp.zeros_like(self.valid) if self.cleared is None else self.cleared
-        steps = Steps(following, self.action, self.reward, self.terminated, ~self.valid, cleared)
+        outcome = self.action, self.reward, self.terminated
+        steps = Steps(self._following, *outcome, ~self.valid, cleared)
         if self.final_obs is None:
             return steps, None
         # The reset took no step of its own, so an ending adds two slots: the last and the first.

@@ -32,7 +32,7 @@ def compiled_play(agent: Agent, groups: Sequence[Envs]) -> Any:
     def play(published: Any, rank: jax.Array, actors: Actors) -> Any:
         act, length = _acting(agent, published, rank), agent.config.rollout_length
         actors, trajectory, episodes = collect(agent, act, groups, actors, length)
-        return actors, trajectory, observe(trajectory, episodes)
+        return actors, trajectory, observe(agent.spec, trajectory, episodes)
 
     return jax.jit(play)
 
@@ -90,7 +90,7 @@ class StepwisePrograms:
 
     def _end(self, start: Any, place: Any, records: Any) -> Any:
         actors, trajectory, episodes = self._rollout(start).finish([place], records)
-        return actors, trajectory, observe(trajectory, episodes)
+        return actors, trajectory, observe(self.agent.spec, trajectory, episodes)
 
 
 class StepwisePlay(NamedTuple):

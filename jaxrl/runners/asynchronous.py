@@ -5,6 +5,7 @@ all of the run, as on the other runners.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from jaxrl.envs.base import HostSource
 from jaxrl.envs.gymnasium_pool import GymnasiumSource
 from jaxrl.errors import ConfigError
 from jaxrl.runners.actor import StepwisePlay, StepwisePrograms, compiled_play, compiled_report
+from jaxrl.runners.chunk import updates_due
 from jaxrl.runners.exchange import Exchange
 from jaxrl.runners.host import Host, HostTrain, env_seeds
 from jaxrl.runners.serving import Finished, Server, published
@@ -61,6 +63,7 @@ class AsyncTrain(HostTrain):
         self._homes = [homes[actor % len(homes)] for actor in range(config.num_actors)]
         self.pools = config.pools or 1  # the other actors keep the device busy
         self._check(self._rows.shape[1])
+        self._due = jax.jit(functools.partial(updates_due, config, self.updates_per_chunk))
         self._report = compiled_report(self.agent)
         if isinstance(self.source, GymnasiumSource):
             config.refuse_unused("for asynchronous actors on gymnasium", "pools")
@@ -103,9 +106,7 @@ class AsyncTrain(HostTrain):
         if not state.host.compiled:  # here, so that it does not count towards an actor's timeout
             self.compile(state)
         config, crew, parts = self.config, state.host, self._split(state)
-        done, left = int(state.step), config.total_steps - int(state.step)
-        updates = self.updates_per_chunk
-        updates = min(updates, -(-left // config.rollout_size)) if left > 0 else updates
+        done, updates = int(state.step), int(self._due(state.step))
 
         def work(actor: int, latest: Any) -> Finished:
             own, (actors, memory) = jax.device_put(latest, self._homes[actor]), parts[actor]

@@ -7,7 +7,6 @@ from typing import Any
 import jax
 
 from jaxrl.agents.base import Agent
-from jaxrl.agents.dqn import DQN
 from jaxrl.errors import ConfigError
 
 
@@ -15,14 +14,13 @@ def host_memory() -> int:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
-def replay_bytes(agent: DQN) -> int:
-    """Over all devices."""
-    buffer = jax.eval_shape(lambda: agent.replay.init(agent.config.num_envs))
-    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(buffer))
+def device_memory(device: Any) -> int | None:
+    """None for a device that uses the host's."""
+    return (device.memory_stats() or {}).get("bytes_limit")
 
 
 def check_capacity(agent: Agent, devices: Sequence[Any], on_host_env: bool) -> None:
-    if not isinstance(agent, DQN):
+    if not (needed := agent.replay_bytes()):
         return
     in_host = agent.config.replay_storage == "host"
     if in_host and not on_host_env:
@@ -31,13 +29,13 @@ def check_capacity(agent: Agent, devices: Sequence[Any], on_host_env: bool) -> N
     if in_host and processes > 1:
         raise ConfigError("replay_storage='host' works within one process only")
     local = next(device for device in devices if device.process_index == jax.process_index())
-    limit = (local.memory_stats() or {}).get("bytes_limit")
+    limit = device_memory(local)
     if in_host or limit is None:
         room, where, advice = host_memory() * processes, "this machine has", ""
     else:
         room, where = limit * len(devices), "the devices have"
         advice = ", use more devices, or set replay_storage='host'"
-    if (needed := replay_bytes(agent)) > 0.95 * room:
+    if needed > 0.95 * room:
         raise ConfigError(
             f"replay_capacity={agent.config.replay_capacity:,} needs {needed / 1e9:.1f} GB, but "
             f"{where} {room / 1e9:.1f} GB; lower it{advice}"

@@ -11,14 +11,16 @@ from jax import lax
 from jaxrl import keys
 from jaxrl.agents.base import Agent, Metrics
 from jaxrl.axis import Axis, same_for_all_runs
+from jaxrl.config import Config
 from jaxrl.counter import Counter
 from jaxrl.envs.base import Envs
 from jaxrl.envs.host import Ending, HostEnvs
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.runners import faults
 from jaxrl.runners.collect import Episodes, collect
-from jaxrl.runners.hyper import at_step
+from jaxrl.runners.hyper import at_step, initial, logged
 from jaxrl.runners.state import Actors, TrainState
+from jaxrl.spaces import EnvSpec
 
 _EPISODE_METRICS = ("episode_return", "episode_length")
 
@@ -48,20 +50,31 @@ def start(agent: Agent, axis: Axis, key: jax.Array, hyper: Any, first: Any) -> T
     return TrainState(step, hyper, learner, memory, actors, last)
 
 
+def blank_learner(agent: Agent) -> Any:
+    """The shapes and types of an agent's learner."""
+
+    def learner() -> Any:
+        hyper = at_step(initial(agent.config, None), Counter.of(0))
+        return agent.init(jax.random.key(0), hyper, 1)[0]
+
+    return jax.eval_shape(learner)
+
+
 def restart(agent: Agent, state: TrainState, obs: jax.Array) -> TrainState:
     """Drop the episodes in progress, and go on from the first observations of new host pools."""
     actors = jax.tree.map(jnp.zeros_like, state.actors)._replace(obs=obs, key=state.actors.key)
     return state.replace(actors=actors, memory=agent.begin(state.memory, obs))
 
 
-def observe(trajectory: Trajectory, episodes: Episodes) -> tuple[Metrics, jax.Array]:
+def observe(spec: EnvSpec, trajectory: Trajectory, episodes: Episodes) -> tuple[Metrics, jax.Array]:
     """The totals of the episodes that ended in a rollout, and any faults in it."""
     totals = {
         "episodes": episodes.ended.sum(dtype=jnp.int32),
         "episode_return": jnp.where(episodes.ended, episodes.score, 0).sum(),
         "episode_length": jnp.where(episodes.ended, episodes.length, 0).sum(dtype=jnp.float32),
     }
-    observations = (trajectory.obs, trajectory.final_obs, trajectory.last_obs)
+    stored = (trajectory.obs, trajectory.final_obs, trajectory.last_obs)
+    observations = jax.tree.map(spec.observation.unpack, stored)
     return totals, faults.found_in(observations, trajectory.reward, (), ())
 
 
@@ -84,24 +97,28 @@ def iterate(
     actors, trajectory, episodes = collect(
         agent, act, groups, state.actors, length, meanwhile if overlap else None
     )
-    totals, found = observe(trajectory, episodes)
+    totals, found = observe(agent.spec, trajectory, episodes)
     learner, memory, metrics = agent.update(learner, memory, hyper, trajectory, axis)
     if agent.off_policy and not overlap:
         learner, memory, rehearsed = agent.rehearse(learner, memory, hyper, axis)
     step = state.step.plus(agent.config.rollout_size)
     state = state.replace(step=step, learner=learner, memory=memory, actors=actors)
-    metrics |= rehearsed | {"lr": hyper["lr"]}
+    metrics |= rehearsed | logged(hyper)
     return state, (metrics, totals), found | faults.found_in((), (), metrics["loss"], ())
+
+
+def updates_due(config: Config, period: int, step: Counter) -> jax.Array:
+    """`period`, or as many as are left before `total_steps`."""
+    left = step.until(config.total_steps)
+    last = jnp.minimum((left - 1) // config.rollout_size + 1, period)
+    return jnp.where(left > 0, last, period).astype(jnp.int32)
 
 
 def advance(
     agent: Agent, groups: Sequence[Envs], axis: Axis, period: int, state: TrainState
 ) -> tuple[TrainState, Metrics]:
-    """Run `period` updates, or as many as are left before `total_steps`, and summarize them."""
-    size = agent.config.rollout_size
-    left = state.step.until(agent.config.total_steps)
-    updates = jnp.where(left > 0, jnp.minimum((left - 1) // size + 1, period), period)
-    updates = same_for_all_runs(updates.astype(jnp.int32))
+    """Run the updates that are due, and summarize them."""
+    updates = same_for_all_runs(updates_due(agent.config, period, state.step))
 
     # Jitted so that finding the metrics' shapes and building the loop share one trace.
     once = jax.jit(functools.partial(iterate, agent, groups, axis), inline=True)

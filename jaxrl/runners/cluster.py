@@ -57,6 +57,11 @@ def join_cluster(
     return jax.device_count()
 
 
+def leads(shared: bool) -> bool:
+    """Of the processes that share a run, the first writes it."""
+    return not shared or jax.process_index() == 0
+
+
 def spans_processes(array: Any) -> bool:
     return isinstance(array, jax.Array) and not array.is_fully_addressable
 

@@ -16,10 +16,10 @@ class CompiledTrain(Train):
     def _prepare(self) -> None:
         assert not isinstance(self.source, HostSource)
         self._start = self._compile_start(self.agent)
-        self._chunk = self._compile_chunk(self.agent, [self.source])
+        self.program = self._compile_chunk(self.agent, [self.source])
 
     def compile(self, state: TrainState) -> Any:
-        return self._chunk.lower(state).compile()
+        return self.program.lower(state).compile()
 
     def _init(self, key: jax.Array, settings: dict[str, Any]) -> TrainState:
         if self.placement.mesh is not None and jax.sharding.get_abstract_mesh().manual_axes:
@@ -35,4 +35,4 @@ class CompiledTrain(Train):
         return self._start(key, settings, None)
 
     def _step(self, state: TrainState) -> tuple[TrainState, Metrics]:
-        return self._chunk(state)
+        return self.program(state)

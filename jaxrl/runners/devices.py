@@ -11,6 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceShardin
 from jaxrl.axis import Axis
 from jaxrl.config import Config
 from jaxrl.errors import ConfigError
+from jaxrl.runners import cluster
 
 INSTALL_CUDA = "pip install 'jax[cuda12]'"
 
@@ -33,6 +34,7 @@ class Placement:
             raise ConfigError("with axis_name your pmap sets the devices; leave devices at 1")
         # In a cluster, a run on one device stays within its process.
         self.processes = jax.process_count() if config.devices > 1 else 1
+        self.leads = cluster.leads(self.processes > 1)
         try:
             found = (jax.devices if self.processes > 1 else jax.local_devices)(
                 backend=config.platform

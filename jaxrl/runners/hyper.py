@@ -19,9 +19,9 @@ def is_traced(tree: Any) -> bool:
 
 def initial(config: Config, overrides: Mapping[str, Any] | None) -> dict[str, Any]:
     """The traced settings as arrays. Overrides whose value is known are checked like settings."""
-    hyper, overrides = config.marked("traced"), dict(overrides or {})
+    hyper, overrides = config.traced(), dict(overrides or {})
     for name in overrides:
-        if name not in config.fields():
+        if name not in config.fields() | hyper:
             raise unknown("setting", name, hyper)
         if name not in hyper:
             raise ConfigError(
@@ -32,11 +32,14 @@ def initial(config: Config, overrides: Mapping[str, Any] | None) -> dict[str, An
     for name, value in traced.items():
         if value.shape and value.shape[1:] != (2,):
             raise ConfigError(f"{name} should be one number or a schedule, got shape {value.shape}")
-    known = {name: config.checked(name, overrides[name]) for name in overrides.keys() - traced}
-    if not traced:
-        config.replace(**known)  # checks that they go together
-    arrays = {k: v if v is None else np.asarray(v, np.float32) for k, v in (hyper | known).items()}
-    return arrays | traced
+    # A stand-in for each traced value shows whether that setting has any effect in this config.
+    hyper = config.replace(**overrides | dict.fromkeys(traced, 0.25)).traced()
+    return {k: v if v is None else np.asarray(v, np.float32) for k, v in hyper.items()} | traced
+
+
+def logged(hyper: Hyper) -> dict[str, jax.Array]:
+    """The settings that show among the metrics."""
+    return {} if hyper["lr"] is None else {"lr": hyper["lr"]}
 
 
 def at_step(hyper: dict[str, Any], step: Counter) -> Hyper:

@@ -15,7 +15,7 @@ from jaxrl.replay.trajectory import Trajectory
 from jaxrl.runners import chunk, faults
 from jaxrl.runners.devices import Placement
 from jaxrl.runners.exchange import Delivery, Exchange
-from jaxrl.runners.hyper import at_step
+from jaxrl.runners.hyper import at_step, logged
 from jaxrl.runners.state import TrainState
 
 
@@ -123,5 +123,5 @@ def _learn(
 ) -> tuple[Any, ...]:
     now = at_step(hyper, step)
     learner, memory, metrics = agent.receive(learner, memory, now, reports, axis)
-    metrics = axis.mean(metrics | {"lr": now["lr"]})
+    metrics = axis.mean(metrics | logged(now))
     return step.plus(agent.config.rollout_size), learner, memory, metrics

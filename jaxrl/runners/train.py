@@ -1,10 +1,11 @@
 """What `make_train` returns, whichever runner is behind it."""
 
+import copy
 import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -80,14 +81,28 @@ class Train(ABC):
         NaN or infinity raises `NonFiniteError`; under a transform it shows in `metrics["finite"]`.
         """
         state, found = self._step(state)
+        return state, self.metrics_of(found)
+
+    def metrics_of(self, found: Metrics) -> dict[str, Any]:
+        """What `step` makes of the summary that a chunk's program gives."""
         traced = hyper.is_traced(found)
         metrics: dict[str, Any] = found if traced else jax.device_get(found)
         first, begun = metrics.pop("faults")
         metrics["finite"] = (first == faults.NONE).all()
         if traced:
-            return state, metrics | {"step": metrics["step"].approximate()}
+            return metrics | {"step": metrics["step"].approximate()}
         faults.check(first.tolist(), int(begun), self.config.rollout_size)
-        return state, metrics | {"step": metrics["step"].exact()}
+        return metrics | {"step": metrics["step"].exact()}
+
+    def variant(self, config: Config) -> Self | None:
+        """`config`'s training on these same programs, if only its seed and numbers differ."""
+        config = config.resolve(self.source.spec.traits, self.placement.platform)
+        if _outline(config) != _outline(self.config):
+            return None
+        twin = copy.copy(self)
+        twin.agent = copy.copy(self.agent)
+        twin.config = twin.agent.config = config
+        return twin
 
     def policy(self, state: TrainState) -> Policy:
         """The policy of one run's state. It keeps its own copy of the parameters."""
@@ -131,6 +146,12 @@ class Train(ABC):
         program = functools.partial(chunk.advance, agent, groups, axis, self.updates_per_chunk)
         state = partition(axis.name)
         return self.placement.compile(program, (state,), (state, PartitionSpec()), donate_argnums=0)
+
+
+def _outline(config: Config) -> dict[str, Any]:
+    """All of a config that a compiled program depends on."""
+    shapes = {name: x if x is None else np.shape(x) for name, x in config.traced().items()}
+    return vars(config) | shapes | {"seed": None, "loss_coefs": None}
 
 
 def _typed(key: Any) -> jax.Array:

@@ -1,23 +1,21 @@
 """What a run shows in the terminal."""
 
 import math
+import time
 from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from jaxrl.agents.dqn import DQN
-from jaxrl.config import PPOConfig
 from jaxrl.config.asynchronous import AsyncConfig
-from jaxrl.runners.capacity import replay_bytes
 from jaxrl.runners.train import Train
 from jaxrl.runs.metrics import Record
 
 _SECONDS_PER_LINE = 10  # where there is no terminal to draw a bar in
 
 
-def describe(train: Train) -> list[str]:
-    """The device, the batch sizes and any rounding."""
+def describe(train: Train, why: str = "") -> list[str]:
+    """The device and `why` it was chosen, the batch sizes and any rounding."""
     config, devices = train.config, train.placement.devices
     batch = f"{config.num_envs} envs x {config.rollout_length} steps = {config.rollout_size:,}"
     if isinstance(config, AsyncConfig) and config.num_actors:
@@ -25,17 +23,6 @@ def describe(train: Train) -> list[str]:
             f"{config.num_actors} actors with {config.num_envs // config.num_actors} envs x "
             f"{config.rollout_length} steps; {config.rollout_size:,} steps per update"
         )
-    if isinstance(config, PPOConfig):
-        minibatches = config.rollout_size // config.minibatch_size
-        batch += f"; {config.num_epochs} epochs x {minibatches} of {config.minibatch_size:,}"
-    if isinstance(agent := train.agent, DQN):
-        held = agent.replay.slots * config.num_envs
-        batch += (
-            f"; {float(agent.pace):.3g} gradient steps of {agent.config.batch_size:,} for each; "
-            f"replay of {held:,} in {replay_bytes(agent) / 1e9:.2g} GB"
-        )
-        if held != agent.config.replay_capacity:
-            batch += f" (rounded up from {agent.config.replay_capacity:,})"
     total = train.num_updates * config.rollout_size
     steps = f"{total:,} in {train.num_updates:,} rollouts"
     if total != config.total_steps:
@@ -47,10 +34,11 @@ def describe(train: Train) -> list[str]:
     for name in ("checkpoint_every", "eval_every"):
         if (getattr(config, name) or 0) % period:
             steps += f"; {name} waits for the next log point"
+    mask = f", masked by {train.source.spec.mask!r}" if train.source.spec.mask else ""
     return [
-        f"{config.agent} on {train.source.name}, seed {config.seed}",
-        f"device: {len(devices)} x {devices[0].device_kind}, {config.precision}",
-        f"batch: {batch}",
+        f"{config.agent} on {train.source.name}{mask}, seed {config.seed}",
+        f"device: {len(devices)} x {devices[0].device_kind}, {config.precision}{why}",
+        "; ".join([f"batch: {batch}", *train.agent.describe()]),
         f"steps: {steps}",
     ]
 
@@ -86,11 +74,13 @@ class Display:
             text += f"  return {record['episode_return']:,.1f}"
         if "eval_return" in record:
             self.say(f"step {record['step']:,}: evaluation {record['eval_return']:,.1f}")
-        self._bar.update(self._task, completed=record["step"], description=text)
-        due = record["elapsed"] >= self._next_line or record["step"] >= self._total
-        if self._bar.disable and due:
+        self.advance(record["step"], text)
+
+    def advance(self, done: float, text: str) -> None:
+        self._bar.update(self._task, completed=done, description=text)
+        if self._bar.disable and (time.monotonic() >= self._next_line or done >= self._total):
             self.say(text)
-            self._next_line = record["elapsed"] + _SECONDS_PER_LINE
+            self._next_line = time.monotonic() + _SECONDS_PER_LINE
 
     def __enter__(self) -> Self:
         self._bar.start()

@@ -13,6 +13,7 @@ from jaxrl.agents import Agent
 from jaxrl.agents.policy import Policy
 from jaxrl.axis import Axis
 from jaxrl.config import Config
+from jaxrl.config.files import is_own
 from jaxrl.envs.base import Envs, HostSource
 from jaxrl.envs.lookup import Source, find_env
 from jaxrl.errors import ConfigError
@@ -20,6 +21,8 @@ from jaxrl.runners.chunk import start_actors
 from jaxrl.runners.collect import collect
 from jaxrl.runners.host import Host, env_seeds
 from jaxrl.runners.state import Actors
+from jaxrl.runs import statistics
+from jaxrl.spaces import EnvSpec
 
 MAX_EPISODES = 1_000_000
 MAX_EPISODE_STEPS = 200_000  # an environment without a time limit must not hang an evaluation
@@ -37,9 +40,8 @@ class Evaluation(NamedTuple):
     @property
     def interval(self) -> tuple[float, float]:
         """A 95% bootstrap interval of the mean."""
-        rng, count = np.random.default_rng(0), len(self.returns)
-        means = sorted(float(rng.choice(self.returns, count).mean()) for _ in range(2000))
-        return means[50], means[-51]
+        low, high = statistics.interval(self.returns, statistics.mean).tolist()
+        return low, high
 
 
 class Evaluator:
@@ -93,7 +95,7 @@ def source_of(policy: Policy) -> Source:
         ("env", config.env),
         *(("env_kwargs", x) for x in config.env_kwargs.values()),
     ):
-        if isinstance(value, str) and value.startswith("<") and value.endswith(">"):
+        if is_own(value):
             raise ConfigError(f"this run used your own {value}; call load_policy(..., {name}=...)")
     source = find_env(config)
     found, trained = source.spec, policy.agent.spec
@@ -102,12 +104,19 @@ def source_of(policy: Policy) -> Source:
     return source
 
 
-def evaluate(
-    policy: Policy, episodes: int = 100, seed: int = 0, sample: bool = False
-) -> Evaluation:
-    """Play fresh, whole episodes with the best actions, or with sampled ones."""
+def episodes_for(spec: EnvSpec, episodes: int | None) -> int:
+    if episodes is None:
+        return 30 if spec.atari else 100
     if not isinstance(episodes, int) or not 1 <= episodes <= MAX_EPISODES:
         raise ConfigError(f"episodes should be from 1 to {MAX_EPISODES:,}, got {episodes!r}")
+    return episodes
+
+
+def evaluate(
+    policy: Policy, episodes: int | None = None, seed: int = 0, sample: bool = False
+) -> Evaluation:
+    """Play fresh, whole episodes (100, or 30 on Atari) with the best actions, or sampled ones."""
+    episodes = episodes_for(policy.agent.spec, episodes)
     evaluator = Evaluator(policy.agent, source_of(policy), episodes, sample)
     return evaluator(policy.learner, jax.random.key(Config.checked("seed", seed)))
 

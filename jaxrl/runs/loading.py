@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import jax
+from flax.traverse_util import unflatten_dict
 
 from jaxrl.agents import make_agent
 from jaxrl.agents.policy import Policy
-from jaxrl.counter import Counter
 from jaxrl.errors import ConfigError
-from jaxrl.runners import hyper
+from jaxrl.runners.chunk import blank_learner
 from jaxrl.runs.storage import atomic, checkpoint, directory, series
+from jaxrl.spaces import Observation
 
 
 def load_policy(run_dir: str | os.PathLike[str], best: bool = False, **own: Any) -> Policy:
@@ -29,13 +30,8 @@ def load_policy(run_dir: str | os.PathLike[str], best: bool = False, **own: Any)
         raise ConfigError(f"{path} has no checkpoint yet")
     config, device = directory.stored_config(record, own), jax.local_devices()[0]
     agent = make_agent(config, directory.stored_spec(record), device.platform)
-
-    def blank() -> Any:
-        settings = hyper.at_step(hyper.initial(config, None), Counter.of(0))
-        return agent.init(jax.random.key(0), settings, 1)[0].for_acting()
-
-    like = jax.eval_shape(blank)
-    _, learner = series.newest_intact(
+    like = blank_learner(agent).for_acting()
+    learner = series.newest_intact(
         path, lambda folder: checkpoint.read_acting_learner(folder, like, best), warnings.warn
     )
     return Policy(agent, learner, device)
@@ -48,16 +44,29 @@ def export_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
     holds `policy.step`, and the carry starts at zero.
     """
     path = new_file(path)
-    spec = policy.agent.spec.observation
-    shape = (*jax.export.symbolic_shape("batch"), *spec.shape)
-    obs = jax.ShapeDtypeStruct(shape, spec.env_dtype or spec.dtype)
+    shape = jax.export.symbolic_shape("batch")
+    obs = _batch_type(policy.agent.spec.observation, shape)
     function: Any = policy.act
     takes = [obs]
     if policy.recurrent:
         carry = jax.ShapeDtypeStruct((shape[0], policy.initial_carry(1).shape[1]), "float32")
-        function, takes = policy.step, [obs, carry, jax.ShapeDtypeStruct(shape[:1], bool)]
+        function, takes = policy.step, [obs, carry, jax.ShapeDtypeStruct(shape, bool)]
     exported = jax.export.export(jax.jit(function), platforms=("cpu", "cuda"))(*takes)
     atomic.write(path, bytes(exported.serialize()))
+
+
+def _batch_type(spec: Observation, batch: Any) -> Any:
+    """A Dict's nesting is kept; a Tuple becomes a tuple."""
+    if not spec.leaves:
+        return jax.ShapeDtypeStruct((*batch, *spec.shape), spec.env_dtype or spec.dtype)
+
+    def nest(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        inner = {key: nest(child) for key, child in node.items()}
+        return tuple(inner.values()) if 0 in inner else inner
+
+    return nest(unflatten_dict({leaf.path: _batch_type(leaf.spec, batch) for leaf in spec.leaves}))
 
 
 def new_file(path: str | os.PathLike[str]) -> Path:

@@ -20,7 +20,7 @@ class History:
     """The log as it stood at `step`, in memory. Later lines are of training that is repeated."""
 
     def __init__(self, run_dir: Path, step: int) -> None:
-        self.records = _read(run_dir / "metrics.jsonl", step)
+        self.records = read_log(run_dir, step)
 
     def write(self, record: Record) -> None:
         """JSON has no NaN, so a metric without a value yet is left out."""
@@ -74,7 +74,8 @@ class MetricsLog(History):
         self._events.close()
 
 
-def _read(path: Path, step: int) -> list[Record]:
+def read_log(run_dir: Path, step: float = math.inf) -> list[Record]:
+    path = run_dir / "metrics.jsonl"
     records: list[Record] = []
     # What follows the last line end was cut off by a kill.
     for number, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else [], 1):

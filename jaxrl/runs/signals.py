@@ -42,6 +42,10 @@ class StopRequests:
             self._mouth.close()
             self._ear.close()
 
+    def request(self) -> None:
+        """Stop as for SIGTERM."""
+        self.received = self.received or signal.SIGTERM
+
     def _note(self, number: int, _: Any) -> None:
         self.received = number
 

@@ -13,15 +13,19 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxrl.agents.dqn import DQN
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.runners.hyper import at_step
 from jaxrl.runners.state import TrainState, partition
 from jaxrl.runners.train import Train
 
 
-def time_split(train: Train, state: TrainState, seconds_per_update: float) -> dict[str, float]:
-    """Shares of the time that sum to 1. Leaves `state` and the environments as they are."""
+def time_split(
+    train: Train, state: TrainState, seconds_per_update: float, budget: float
+) -> dict[str, float]:
+    """Shares of the time that sum to 1, from about `budget` seconds' worth of updates.
+
+    Leaves `state` and the environments as they are.
+    """
     agent, placement, length = train.agent, train.placement, train.config.rollout_length
     agent, state = state.host.agent if state.host else agent, state.replace(host=None)
     whole, layout = partition(placement.axis.name), Trajectory.layout(placement.axis.name)
@@ -55,17 +59,13 @@ def time_split(train: Train, state: TrainState, seconds_per_update: float) -> di
         hyper = at_step(state.hyper, state.step)
 
         def one(_: jax.Array, learner: Any) -> Any:
-            if isinstance(agent, DQN):
-                credit = learner.credit % agent.pace.denominator + agent.pace.numerator
-                learner = learner._replace(credit=credit)
-                return agent.rehearse(learner, state.memory, hyper, placement.axis)[0]
-            return agent.update(learner, state.memory, hyper, trajectory, placement.axis)[0]
+            return agent.practise(learner, state.memory, hyper, trajectory, placement.axis)
 
         return lax.fori_loop(0, repeats, one, state.learner)
 
     acting = placement.compile(act, (whole, whole.step), layout)
     learning = placement.compile(learn, (whole, layout, whole.step), whole.learner)
-    repeats = max(1, round(0.3 / seconds_per_update))
+    repeats = max(1, round(budget / seconds_per_update))
     trajectory = acting(state, 1)
     spent = {
         "acting": _seconds(lambda n: acting(state, n), repeats),

@@ -105,7 +105,7 @@ def test_learning_waits_and_epsilon_follows_environment_steps():  # L8, L11
 def test_r6_a_million_atari_steps_take_7_gb_or_are_refused(monkeypatch):
     monkeypatch.setattr(capacity, "host_memory", lambda: 8e9)
     agent = tiny("dqn", env="Pong-v5", replay_capacity=1e6).agent
-    assert 7.05e9 < capacity.replay_bytes(agent) < 7.1e9
+    assert 7.05e9 < agent.replay_bytes() < 7.1e9
     with pytest.raises(ConfigError, match=r"needs 14\.1 GB, but this machine has 8\.0 GB"):
         tiny("dqn", env="Pong-v5", replay_capacity=2e6)
 
@@ -126,7 +126,7 @@ def test_r7_nothing_copies_the_buffer(settings):
     copies = re.findall(r"= \w+\[([\d,]+)\]\S* copy\(", program.as_text())
     assert max(math.prod(map(int, shape.split(","))) for shape in copies) < 100_000
     memory = program.memory_analysis()
-    size = capacity.replay_bytes(train.agent) / train.config.devices
+    size = train.agent.replay_bytes() / train.config.devices
     assert memory.alias_size_in_bytes >= size
     assert memory.temp_size_in_bytes < 0.05 * size
 

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from jaxrl import ConfigError, PPOConfig
 from jaxrl.agents import make_agent
 from jaxrl.envs.convert import observation_space
-from jaxrl.networks.torsos import encode
+from jaxrl.networks.encoding import encode
 from jaxrl.spaces import Discrete, EnvSpec
 from tests.probes import KEY, flat, tiny
 
@@ -27,10 +27,10 @@ def test_s1_any_image_size_and_layout(shape, first, name):
     net, spec = network(shape, network=name)
 
     def outputs():
-        x = encode(spec, jnp.zeros((3, *shape), jnp.uint8))
+        x = encode(EnvSpec(spec, Discrete(2)), jnp.zeros((3, *shape), jnp.uint8))
         return x, net.apply(net.init(KEY, x), x)
 
-    x, (policy, value, _) = jax.eval_shape(outputs)
+    x, (policy, value, *_) = jax.eval_shape(outputs)
     assert x.shape[-1] == min(shape)
     assert (policy.logits.shape, value.shape) == ((3, 6), (3,))
 
@@ -57,7 +57,7 @@ def test_s1_an_impossible_stack_names_the_layer_and_the_sizes():
 
 def test_the_gpu_form_agrees_with_the_cpu_form():
     (cpu, spec), (gpu, _) = network((4, 44, 44)), network((4, 44, 44), "gpu")
-    x = encode(spec, jax.random.bits(KEY, (4, 4, 44, 44), jnp.uint8))
+    x = encode(EnvSpec(spec, Discrete(2)), jax.random.bits(KEY, (4, 4, 44, 44), jnp.uint8))
     assert x.max() == 1
     params = jax.jit(gpu.init)(KEY, x)
     assert {leaf.dtype.name for leaf in jax.tree.leaves(params)} == {"float32"}

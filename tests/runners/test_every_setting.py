@@ -37,6 +37,8 @@ PPO_CHANGES = {
     "num_epochs": 2,
     "minibatch_size": 16,
     "recurrent": "gru",
+    "fragment_length": 2,
+    "state_dependent_std": True,
 }
 DQN_BASE = {"env": "Acrobot-v1", "learning_starts": 0, "epsilon": 0.5}
 DQN_CHANGES = {
@@ -69,6 +71,7 @@ def test_the_cases_cover_every_setting():
     covered = {name for *_, changes in CASES.values() for name in changes}
     covered |= {"agent", "env", "seed", "image_size", "channels", "replay_storage"}  # elsewhere
     covered |= {"recurrent_size", "num_actors", "epsilon_spread", "max_staleness"}
+    covered |= {"action_mask", "loss", "loss_coefs"}
     for config in (A3CConfig(env="X"), PPOConfig(env="X"), DQNConfig(env="X")):
         assert config.fields().keys() - config.marked("free").keys() <= covered
 

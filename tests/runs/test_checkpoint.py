@@ -58,7 +58,7 @@ def test_l11_l14_large_steps_stay_in_order_and_a_restore_does_not_trace_again(
     traces, iterate = [], chunk.iterate
     monkeypatch.setattr(chunk, "iterate", lambda *args: traces.append(1) or iterate(*args))
     train = tiny("a2c")
-    with series.Saver(tmp_path, keep=2) as saver:
+    with series.Saver(tmp_path, keep=2, writes=True) as saver:
         for start in (2**31 - 10, 2**32 - 10, 10**10):
             saver.save(train.step(train.init(KEY).replace(step=Counter.of(start)))[0], {}, None)
     assert steps_saved(tmp_path) == [2**32 + 22, 10**10 + 32]

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
+from jaxrl.agents import own_loss
 from jaxrl.errors import CheckpointError, ConfigError, DamagedCheckpoint
 from jaxrl.runners import cluster
 from jaxrl.runners.state import TrainState
@@ -44,13 +44,8 @@ def _saving(path: Path) -> Iterator[None]:
         raise CheckpointError(f"cannot save {path}: {str(error)[:200]}") from error
 
 
-def is_writer(state: TrainState) -> bool:
-    """Of the processes that share a state, the first writes it."""
-    return jax.process_index() == 0 or not cluster.spans_processes(state.step.low)
-
-
 def begin_save(
-    path: Path, state: TrainState, notes: dict[str, Any], best: Any = None
+    path: Path, state: TrainState, notes: dict[str, Any], best: Any, writes: bool
 ) -> Callable[[], None]:
     """Do the part of a save that needs `state`, and return the rest, which any thread may run.
 
@@ -58,7 +53,6 @@ def begin_save(
     """
     named, items = _named(state), {"best": arrays.by_name(best)} if best else {}
     manifest: dict[str, Any] = {"format": FORMAT, **notes, "arrays": arrays.outline(named)}
-    writes = is_writer(state)
     with _saving(path) if writes else contextlib.nullcontext():
         if writes:
             folder = atomic.draft(path)
@@ -106,7 +100,9 @@ def read_acting_learner(path: Path, like: Any, best: bool) -> Any:
     stored = arrays.read(path / item, items[item])
     stored = {name.removeprefix("learner."): x for name, x in stored.items()}
     wanted = arrays.by_name(like)
-    kept = {name: x for name, x in stored.items() if name in wanted or name.startswith("params.")}
+    network = {name for name in stored if name.startswith("params.")}
+    network -= {name for name in network if name.startswith(f"params.{own_loss.PARAMS}.")}
+    kept = {name: x for name, x in stored.items() if name in wanted or name in network}
     arrays.check_outline(arrays.outline(kept), wanted, path)
     return arrays.into_tree(like, kept)
 
@@ -116,8 +112,9 @@ def save_state(path: str | os.PathLike[str], state: TrainState) -> None:
     path = Path(path).resolve()
     if path.exists():
         raise ConfigError(f"{path} exists already; save each checkpoint to a new folder")
-    begin_save(path, state, {})()
-    if cluster.spans_processes(state.step.low):
+    shared = cluster.spans_processes(state.step.low)
+    begin_save(path, state, {}, None, cluster.leads(shared))()
+    if shared:
         cluster.any_process(True)  # nobody goes on before it is there
 
 

@@ -3,21 +3,26 @@
 import contextlib
 import dataclasses
 import fcntl
+import functools
 import importlib.metadata
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pydantic
+
 from jaxrl.config import Config, as_config, to_yaml
-from jaxrl.config.files import to_dict
+from jaxrl.config.files import is_own, plain, to_dict
 from jaxrl.errors import CheckpointError, ConfigError
 from jaxrl.runners.train import Train
 from jaxrl.runs.storage import atomic
 from jaxrl.runs.storage.checkpoint import FORMAT, check_format
-from jaxrl.spaces import Box, Discrete, EnvSpec, Observation
+from jaxrl.spaces import EnvSpec
 
 _RECORD = "run.json"
+_SPEC = pydantic.TypeAdapter(EnvSpec)
 _OURS = ("config.yaml", "metrics.jsonl", "checkpoints", "events.out.tfevents.*.jaxrl")
 _PACKAGES = (
     "jaxrl",
@@ -53,6 +58,14 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
+def find(folder: str | os.PathLike[str]) -> list[Path]:
+    """The run directories at or under `folder`."""
+    found = sorted(path.parent for path in Path(folder).expanduser().resolve().rglob(_RECORD))
+    if not found:
+        raise ConfigError(f"there is no run in {folder}")
+    return found
+
+
 def read_record(path: Path) -> dict[str, Any] | None:
     try:
         record = json.loads((path / _RECORD).read_bytes())
@@ -68,11 +81,7 @@ def read_record(path: Path) -> dict[str, Any] | None:
 
 def write_record(path: Path, train: Train, given: Config, earlier: dict[str, Any] | None) -> None:
     """Note this start. `given` is the config before any "auto" was decided."""
-    versions = {}
-    for name in _PACKAGES:
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[name] = importlib.metadata.version(name)
-    start = {"devices": [d.device_kind for d in train.placement.devices], "versions": versions}
+    start = {"devices": [d.device_kind for d in train.placement.devices], "versions": _versions()}
     starts = earlier["starts"] if earlier else []
     record = {
         "format": FORMAT,
@@ -85,6 +94,15 @@ def write_record(path: Path, train: Train, given: Config, earlier: dict[str, Any
     atomic.write(path / "config.yaml", to_yaml(train.config).encode())
 
 
+@functools.cache
+def _versions() -> dict[str, str]:
+    versions = {}
+    for name in _PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions
+
+
 def _environment(train: Train) -> dict[str, Any]:
     source = train.source
     described = {"name": source.name, "spec": dataclasses.asdict(source.spec)}
@@ -95,16 +113,7 @@ def _environment(train: Train) -> dict[str, Any]:
 
 
 def stored_spec(record: dict[str, Any]) -> EnvSpec:
-    spec = record["environment"]["spec"]
-    obs, action = spec["observation"], spec["action"]
-    categories = obs["categories"] and Discrete(**obs["categories"])
-    observation = Observation(**obs | {"shape": tuple(obs["shape"]), "categories": categories})
-    if "n" in action:
-        space: Discrete | Box = Discrete(**action)
-    else:
-        low, high = (tuple(map(float, action[side])) for side in ("low", "high"))
-        space = Box(tuple(action["shape"]), low, high)
-    return EnvSpec(**spec | {"observation": observation, "action": space})
+    return _SPEC.validate_python(record["environment"]["spec"])
 
 
 def continued(path: Path, record: dict[str, Any], train: Train, given: Config) -> Config:
@@ -113,7 +122,7 @@ def continued(path: Path, record: dict[str, Any], train: Train, given: Config) -
     What "auto" stood for at the first start holds, whatever it would be now.
     """
     stored, resolved, asked = record["config"], to_dict(train.config), to_dict(given)
-    was = stored | {name: f.default for name, f in given.fields().items() if name not in stored}
+    was = {name: plain(field.default) for name, field in given.fields().items()} | stored
     fixed = [name for name in resolved if name not in given.marked("free")]
     differing = [
         name
@@ -123,7 +132,8 @@ def continued(path: Path, record: dict[str, Any], train: Train, given: Config) -
     if given.total_steps > stored["total_steps"] and "total_steps" in differing:
         differing.remove("total_steps")
     changes = [f"{name} is {was[name]} there and {resolved[name]} here" for name in differing]
-    if not changes and _environment(train) != record["environment"]:
+    here = _environment(train) | {"spec": train.source.spec}
+    if not changes and here != record["environment"] | {"spec": stored_spec(record)}:
         changes = ["the environment's back end, spaces or protocol differ"]
     if changes:
         raise ConfigError(
@@ -138,6 +148,9 @@ def stored_config(record: dict[str, Any], own: dict[str, Any]) -> Config:
     for name in own.keys() - {"env", "env_kwargs", "network"}:
         raise ConfigError(f"only env, env_kwargs and network can be passed in, not {name}")
     settings = record["config"] | own
-    if isinstance(network := settings["network"], str) and network.startswith("<"):
+    if is_own(settings["optimizer"]):  # a policy needs neither this nor the loss
+        settings |= {"optimizer": "adam", "lr": settings["lr"] or 0}
+    settings |= {"loss": None, "loss_coefs": None}
+    if is_own(network := settings["network"]):
         raise ConfigError(f"this run used your own network, {network}; pass it in as network=")
     return as_config(settings)

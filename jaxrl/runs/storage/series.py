@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from jaxrl.errors import CheckpointError, DamagedCheckpoint
 from jaxrl.runners.state import TrainState
 from jaxrl.runs.storage import atomic
-from jaxrl.runs.storage.checkpoint import begin_save, is_writer
+from jaxrl.runs.storage.checkpoint import begin_save
 
 T = TypeVar("T")
 
@@ -20,13 +20,11 @@ def checkpoints(run_dir: Path) -> list[Path]:
     return sorted(found, key=lambda path: int(path.name), reverse=True)
 
 
-def newest_intact(
-    run_dir: Path, load: Callable[[Path], T], report: Callable[[str], None]
-) -> tuple[Path, T]:
-    """The newest checkpoint that `load` can read, and what it gave."""
+def newest_intact(run_dir: Path, load: Callable[[Path], T], report: Callable[[str], None]) -> T:
+    """What `load` gives for the newest checkpoint that it can read."""
     for path in checkpoints(run_dir):
         try:
-            return path, load(path)
+            return load(path)
         except DamagedCheckpoint as error:
             report(f"checkpoint {path.name} is damaged, trying the one before: {error}")
     raise CheckpointError(f"{run_dir} has no intact checkpoint")
@@ -45,7 +43,8 @@ def set_aside_after(run_dir: Path, step: int) -> None:
 class Saver:
     """One save at a time. Leaving the `with` block waits for the last."""
 
-    def __init__(self, run_dir: Path, keep: int) -> None:
+    def __init__(self, run_dir: Path, keep: int, writes: bool) -> None:
+        self._writes = writes
         self._run_dir = run_dir
         self._keep = keep
         self._thread = ThreadPoolExecutor(1, "jaxrl-checkpoint")
@@ -54,8 +53,8 @@ class Saver:
     def save(self, state: TrainState, notes: dict[str, Any], best: Any) -> None:
         self.check(wait=True)
         path = self._run_dir / "checkpoints" / str(int(state.step))
-        finish = begin_save(path, state, notes, best)
-        if is_writer(state):
+        finish = begin_save(path, state, notes, best, self._writes)
+        if self._writes:
             self._saving = self._thread.submit(self._finish, finish)
 
     def check(self, wait: bool = False) -> None:

@@ -1,0 +1,129 @@
+"""What each command does. All of it can be done from Python too."""
+
+import hashlib
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jaxrl
+from jaxrl import presets
+from jaxrl.config import Config, load_config, to_yaml
+from jaxrl.config.files import is_rllib, read_file, to_dict
+from jaxrl.config.trials import Trial, expand
+from jaxrl.errors import ConfigError
+
+
+def _trials(args: Namespace) -> list[Trial]:
+    source = args.source
+    if not (Path(source).suffix or Path(source).is_file() or "/" in source):
+        return [Trial({}, presets.preset(source, **args.settings))]
+    if is_rllib(read_file(source)):
+        return jaxrl.from_rllib(source, **args.settings)
+    return [Trial({}, load_config(source, **args.settings))]
+
+
+def _default_dir(source: str, configs: Sequence[Config], suffix: str = "") -> Path:
+    """The same command gets the same directory, and another experiment another."""
+
+    def chosen(config: Config) -> list[tuple[str, Any]]:
+        skip = {"total_steps", *config.marked("free")}
+        return sorted(
+            (name, value)
+            for name, value in to_dict(config).items()
+            if name not in skip and getattr(config, name) != config.fields()[name].default
+        )
+
+    digest = hashlib.sha256("".join(repr(chosen(x)) for x in configs).encode()).hexdigest()[:8]
+    return Path("runs") / f"{Path(source).stem.lower()}{suffix}-{digest}"
+
+
+def _print_configs(trials: Sequence[Trial]) -> None:
+    from jaxrl.runs.programs import Programs
+
+    programs = Programs()
+    print("---\n".join(to_yaml(programs.train(x.config).config) for x in trials), end="")
+
+
+def train(args: Namespace) -> None:
+    members = (args.coordinator, args.num_processes, args.process_id)
+    devices = None
+    if args.cluster or any(given is not None for given in members):
+        devices = jaxrl.join_cluster(*members, detect=args.cluster, timeout=args.peer_timeout)
+    trials = _trials(args)
+    if devices is not None:
+        if len(trials) > 1:
+            raise ConfigError(f"a cluster trains one run, but {args.source} has {len(trials)}")
+        if trials[0].config.devices == 1:
+            trials = [Trial({}, trials[0].config.replace(devices=devices))]
+    if args.dry_run:
+        return _print_configs(trials)
+    jaxrl.cache_compilations()
+    run_dir = args.run_dir or _default_dir(args.source, [trial.config for trial in trials])
+    if len(trials) == 1:
+        jaxrl.run(trials[0].config, run_dir, quiet=args.quiet)
+    else:
+        jaxrl.run_trials(trials, run_dir, quiet=args.quiet)
+
+
+def sweep(args: Namespace) -> None:
+    given = _trials(args)
+    run_dir = args.run_dir or _default_dir(args.source, [x.config for x in given], "-sweep")
+    trials = expand(given, args.seeds, args.grid)
+    if args.dry_run:
+        return _print_configs(trials)
+    jaxrl.cache_compilations()
+    options = {name: getattr(args, name) for name in ("episodes", "at_once", "quiet")}
+    jaxrl.run_trials(trials, run_dir, **options)
+
+
+def evaluate(args: Namespace) -> None:
+    jaxrl.cache_compilations()
+    policy = jaxrl.load_policy(args.run_dir, args.best, **{"env": args.env} if args.env else {})
+    if args.video:
+        jaxrl.record_video(policy, args.video, args.seed)
+    result = jaxrl.evaluate(policy, args.episodes, args.seed, args.sample)
+    mean, (low, high), episodes = result.mean_return, result.interval, len(result.returns)
+    if args.json:
+        scores = {"mean_return": mean, "interval": [low, high], "episodes": episodes}
+        print(json.dumps(scores | {name: x.tolist() for name, x in result._asdict().items()}))
+    else:
+        print(f"mean return {mean:.2f} (95%: {low:.2f} to {high:.2f}) over {episodes} episodes")
+
+
+def export(args: Namespace) -> None:
+    jaxrl.export_policy(jaxrl.load_policy(args.run_dir, args.best), args.out)
+
+
+def plot(args: Namespace) -> None:
+    jaxrl.plot(args.dirs, args.out, args.x, args.metric)
+
+
+def profile(args: Namespace) -> None:
+    first, *others = _trials(args)
+    if others:
+        print(f"the first of {1 + len(others)} runs: {first.folder}", file=sys.stderr)
+    found = jaxrl.profile(first.config, args.seconds)
+    for one in found:
+        print(
+            f"{one.platform}: {one.steps_per_second:,.0f} steps/s, after "
+            f"{one.start_seconds:.1f} s to start"
+        )
+        print(*(f"  {line}" for line in (one.summary, *(f"- {x}" for x in one.advice))), sep="\n")
+    if len(found) > 1:
+        lead = found[0].steps_per_second / found[1].steps_per_second
+        print(f"--platform {found[0].platform} is {lead:.1f} times as fast")
+
+
+def list_presets(args: Namespace) -> None:
+    print(f"{'preset':26}{'env':24}{'steps':>11}{'mark':>7}  {'reference':17}measured")
+    for name, (settings, mark, reference, measured) in presets.cards().items():
+        published = "{:g} {}".format(*reference) if reference else ""
+        found = "unmeasured"
+        if measured:
+            scores = ", ".join(f"{score:.4g}" for score in measured["scores"])
+            found = f"{scores}; {measured['seconds']:.0f} s on {measured['hardware']}"
+        budget = f"{settings['env']:24}{settings['total_steps']:>11,}"
+        print(f"{name:26}{budget}{mark:>7g}  {published:17}{found}")

@@ -1,4 +1,0 @@
-agent: ppo
-env: Pong-v5
-total_steps: 10_000_000
-lr: [[0, 2.5e-4], [10_000_000, 1e-5]]

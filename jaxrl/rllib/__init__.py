@@ -1,0 +1,1 @@
+"""RLlib's experiment files, translated into ordinary configs."""

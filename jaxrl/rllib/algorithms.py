@@ -1,0 +1,215 @@
+"""One RLlib experiment, without grids, as a config: its defaults and loss scales included."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from jaxrl.config import Config, as_config
+from jaxrl.config import types as t
+from jaxrl.errors import ConfigError
+from jaxrl.rllib import model, sizes
+from jaxrl.rllib.environment import environment
+from jaxrl.rllib.keys import Keys
+from jaxrl.spaces import Box, EnvSpec
+
+Settings = dict[str, Any]
+
+DEFAULT_STEPS = 10_000_000
+_ADAM_EPSILON = 1e-8
+_PRIORITIES = (
+    "prioritized_replay_alpha",
+    "prioritized_replay_beta",
+    "final_prioritized_replay_beta",
+    "prioritized_replay_beta_annealing_timesteps",
+    "beta_annealing_fraction",
+)
+_BUFFERS = {
+    f"{kind}{priority}{suffix}": bool(priority)
+    for priority in ("Prioritized", "")
+    for kind, suffix in (
+        ("MultiAgent", "ReplayBuffer"),
+        ("", "ReplayBuffer"),
+        ("", "EpisodeReplayBuffer"),
+    )
+}
+
+
+def translate(keys: Keys) -> Config:
+    if "run" not in keys:
+        raise ConfigError(f"run is missing; choose from {', '.join(_ALGORITHMS)}")
+    algorithm = keys.choose("run", *_ALGORITHMS)
+    settings, spec = environment(keys)
+    settings |= model.network(keys, spec)
+    settings |= {
+        "gamma": keys.take("gamma", t.Fraction, 0.99),
+        "seed": keys.take("seed", t.Seed, 0),
+    }
+    settings |= {"agent": algorithm.lower(), "optimizer": keys.choose("opt_type", "adam")}
+    gpus = keys.take("num_gpus", t.Weight, 0) + keys.take("num_gpus_per_learner", t.Weight, 0)
+    settings["devices"] = max(1, math.ceil(gpus))
+    settings |= _ALGORITHMS[algorithm](keys, spec, settings)
+    config = as_config(settings).resolve(spec.traits, "cpu").replace(precision="auto")
+    config = config.replace(**_stop(keys, config))
+    keys.refuse_rest(algorithm)
+    return config.replace(devices=sizes.devices(keys, config, gpus))
+
+
+def _scheduled(keys: Keys, name: str, default: float) -> Any:
+    if (schedule := keys.take(f"{name}_schedule", t.Schedule)) is None:
+        return keys.take(name, t.Schedule, default)
+    keys.moot(f"beside {name}_schedule", name)
+    return schedule
+
+
+def _actor_critic(keys: Keys, spec: EnvSpec, lr: float, entropy: float, shared: bool) -> Settings:
+    keys.choose("use_gae", True)
+    keys.choose("use_critic", True)
+    if not (continuous := isinstance(spec.action, Box)):
+        keys.moot("on discrete actions", "model.free_log_std")
+    filtered = keys.choose("observation_filter", "NoFilter", "MeanStdFilter")
+    return {
+        "lr": _scheduled(keys, "lr", lr),
+        "entropy_coef": _scheduled(keys, "entropy_coeff", entropy),
+        "gae_lambda": keys.take("lambda", t.Fraction, 1.0),
+        "shared_network": keys.take("model.vf_share_layers", bool, shared),
+        "state_dependent_std": continuous and not keys.take("model.free_log_std", bool, False),
+        "normalize_obs": filtered == "MeanStdFilter",
+        "normalize_rewards": False,
+    }
+
+
+def _summed(lr: float, fragment: int, batch: int, shape: Callable[..., Settings]) -> Any:
+    """An algorithm whose loss is a sum over the batch, where ours is the mean."""
+
+    def algorithm(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
+        if shape is sizes.impala:
+            keys.choose("vtrace", True)
+            keys.choose("num_sgd_iter", 1)
+        elif shape is sizes.a3c:
+            keys.moot("in A3C", "train_batch_size")
+        recurrent, longest = model.memory(keys)
+        settings = shape(keys, sizes.sampling(keys, 2, fragment, batch), longest) | recurrent
+        size = as_config(common | settings).rollout_size
+        clip = keys.take("grad_clip", t.Positive | None, 40)
+        return (
+            settings
+            | _actor_critic(keys, spec, lr, entropy=0.01, shared=True)
+            | {
+                "value_coef": keys.take("vf_loss_coeff", t.Weight, 0.5),
+                "normalize_advantages": False,
+                # Adam is blind to the gradient's scale, but for these two.
+                "max_grad_norm": clip and clip / size,
+                "optimizer_eps": _ADAM_EPSILON / size,
+            }
+        )
+
+    return algorithm
+
+
+def _ppo(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
+    recurrent, longest = model.memory(keys)
+    penalty = keys.take("kl_coeff", t.Weight, 0.2) * keys.take("use_kl_loss", bool, True)
+    if not penalty:
+        keys.moot("without a KL penalty", "kl_target")
+    return (
+        sizes.ppo(keys, sizes.sampling(keys, 2, 200, 4000), longest, common["devices"])
+        | recurrent
+        | _actor_critic(keys, spec, lr=5e-5, entropy=0.0, shared=False)
+        | {
+            "num_epochs": keys.take("num_sgd_iter", t.Count, 30),
+            "clip_ratio": keys.take("clip_param", t.Positive, 0.3),
+            "clip_value": keys.take("vf_clip_param", t.Limit, 10.0),
+            "kl_coef": penalty,
+            "kl_target": keys.take("kl_target", t.Positive, 0.01) if penalty else None,
+            # Its weight is on the whole squared error, ours on half of it.
+            "value_coef": 2 * keys.take("vf_loss_coeff", t.Weight, 1.0),
+            "normalize_advantages": True,
+            "max_grad_norm": keys.take("grad_clip", t.Positive | None),
+            "optimizer_eps": _ADAM_EPSILON,
+        }
+    )
+
+
+def _dqn(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
+    given = sizes.sampling(keys, workers=0, fragment=4, batch=32)
+    rollout = given.envs * given.fragment
+    keys.choose("observation_filter", "NoFilter")
+    keys.choose("model.use_lstm", False)
+    keys.choose("exploration_config.type", "EpsilonGreedy")
+    period = keys.take("target_network_update_freq", t.Whole, 500)
+    if period < rollout:
+        keys.notes.append(f"target_network_update_freq {period} is rounded to a rollout, {rollout}")
+    if (atoms := keys.take("num_atoms", t.Count, 1)) == 1:
+        keys.moot("while num_atoms is 1", "v_min", "v_max")
+    horizon = keys.take("schedule_max_timesteps", t.Steps, 100_000)
+    if "exploration_config.epsilon_timesteps" in keys:
+        keys.moot("beside epsilon_timesteps", "exploration_fraction")
+    span = round(horizon * keys.take("exploration_fraction", t.Weight, 0.1))
+    span = max(1, keys.take("exploration_config.epsilon_timesteps", t.Whole, span))
+    return _priorities(keys, horizon) | {
+        "network": [*common["network"], *keys.take("hiddens", list[t.Count], [256])],
+        "layer_norm": False,
+        "num_envs": given.envs,
+        "rollout_length": given.fragment,
+        "batch_size": given.batch,
+        "replay_ratio": keys.take("training_intensity", t.Positive, given.batch / rollout),
+        "replay_capacity": keys.take("buffer_size", t.Count, 50_000),
+        "learning_starts": keys.take("learning_starts", t.Whole, 1000),
+        "target_period": max(period, rollout),
+        "epsilon": [
+            [0, keys.take("exploration_initial_eps", t.Fraction, 1.0)],
+            [span, keys.take("exploration_final_eps", t.Fraction, 0.02)],
+        ],
+        "n_step": keys.take("n_step", t.Count, 1),
+        "double": keys.take("double_q", bool, True),
+        "dueling": keys.take("dueling", bool, True),
+        "noisy": keys.take("noisy", bool, False),
+        "num_atoms": atoms,
+        "v_min": keys.take("v_min", t.Real, -10.0),
+        "v_max": keys.take("v_max", t.Real, 10.0),
+        "lr": _scheduled(keys, "lr", 5e-4),
+        "optimizer_eps": keys.take("adam_epsilon", t.Positive, _ADAM_EPSILON),
+        "max_grad_norm": keys.take("grad_clip", t.Positive | None, 40),
+    }
+
+
+def _priorities(keys: Keys, horizon: int) -> Settings:
+    by_type = _BUFFERS[keys.choose("replay_buffer_config.type", *_BUFFERS)]
+    if not keys.take("prioritized_replay", bool, by_type):
+        keys.moot("without prioritized replay", *_PRIORITIES)
+        return {"prioritized": False}
+    alpha, beta, final, steps, share = _PRIORITIES
+    first = keys.take(beta, t.Fraction, 0.4)
+    last = keys.take(final, t.Fraction, first)
+    span = max(1, keys.take(steps, t.Whole, round(horizon * keys.take(share, t.Weight, 0.2))))
+    return {
+        "prioritized": True,
+        "priority_alpha": keys.take(alpha, t.Fraction, 0.6),
+        "priority_beta": first if first == last else [[0, first], [span, last]],
+    }
+
+
+def _stop(keys: Keys, config: Config) -> Settings:
+    steps = keys.take("stop.timesteps_total", t.Steps)
+    if iterations := keys.take("stop.training_iteration", t.Count):
+        least = keys.take("timesteps_per_iteration", t.Whole, 1000 * (config.agent == "dqn"))
+        each = max(1, -(-least // config.rollout_size)) * config.rollout_size
+        keys.notes.append(f"a training_iteration counts as {each:,} steps")
+        steps = min(steps or iterations * each, iterations * each)
+    keys.ignore("timesteps_per_iteration")
+    if steps is None:
+        keys.notes.append(f"stop has no timesteps_total; this run takes {DEFAULT_STEPS:,} at most")
+    return {
+        "total_steps": steps or DEFAULT_STEPS,
+        "stop_return": keys.take("stop.episode_reward_mean", t.Real),
+        "stop_seconds": keys.take("stop.time_total_s", t.Positive),
+    }
+
+
+_ALGORITHMS: dict[str, Callable[[Keys, EnvSpec, Settings], Settings]] = {
+    "A2C": _summed(lr=1e-4, fragment=20, batch=200, shape=sizes.a2c),
+    "A3C": _summed(lr=1e-4, fragment=10, batch=200, shape=sizes.a3c),
+    "IMPALA": _summed(lr=5e-4, fragment=50, batch=500, shape=sizes.impala),
+    "PPO": _ppo,
+    "DQN": _dqn,
+}

@@ -1,0 +1,133 @@
+"""The keys of one RLlib experiment. Each is used, listed as ignored, or refused."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from jaxrl.config.fields import validated
+from jaxrl.config.files import by_name
+from jaxrl.errors import ConfigError, unknown
+
+# Nested keys are written with dots, and those under `config` without that prefix.
+SPELLINGS = {
+    "num_workers": ("num_env_runners", "num_rollout_workers"),
+    "num_envs_per_worker": ("num_envs_per_env_runner",),
+    "rollout_fragment_length": ("sample_batch_size",),
+    "lambda": ("lambda_",),
+    "grad_clip": ("grad_norm_clipping",),
+    "sgd_minibatch_size": ("minibatch_size",),
+    "num_sgd_iter": ("num_epochs",),
+    "model.vf_share_layers": ("vf_share_layers",),
+    "timesteps_per_iteration": ("min_sample_timesteps_per_iteration",),
+    "buffer_size": ("replay_buffer_config.capacity",),
+    "learning_starts": (
+        "num_steps_sampled_before_learning_starts",
+        "replay_buffer_config.learning_starts",
+    ),
+    "prioritized_replay": ("replay_buffer_config.prioritized_replay",),
+    "prioritized_replay_alpha": (
+        "replay_buffer_config.prioritized_replay_alpha",
+        "replay_buffer_config.alpha",
+    ),
+    "prioritized_replay_beta": (
+        "replay_buffer_config.prioritized_replay_beta",
+        "replay_buffer_config.beta",
+    ),
+    "exploration_final_eps": ("exploration_config.final_epsilon",),
+    "exploration_initial_eps": ("exploration_config.initial_epsilon",),
+    "stop.timesteps_total": ("stop.num_env_steps_sampled", "stop.num_env_steps_sampled_lifetime"),
+    "stop.episode_reward_mean": (
+        "stop.sampler_results/episode_reward_mean",
+        "stop.env_runners/episode_return_mean",
+    ),
+}
+_USUAL = {other: name for name, others in SPELLINGS.items() for other in others}
+
+# They say where and how Ray computes, reports and saves, and leave what is learned alone.
+RAY_ONLY = frozenset(
+    """
+    framework use_pytorch eager eager_tracing gpu _fake_gpus num_cpus_per_worker
+    num_cpus_per_env_runner num_cpus_for_driver num_gpus_per_worker num_gpus_per_env_runner
+    resources resources_per_trial min_time_s_per_iteration min_iter_time_s min_time_s_per_reporting
+    compress_observations preprocessor_pref optimizer.grads_per_step broadcast_interval
+    num_data_loader_buffers num_multi_gpu_tower_stacks max_sample_requests_in_flight_per_worker
+    max_requests_in_flight_per_sampler_worker learner_queue_size learner_queue_timeout
+    microbatch_size simple_optimizer sample_async remote_worker_envs log_level monitor local_dir
+    storage_path checkpoint_freq checkpoint_at_end checkpoint_config keep_checkpoints_num
+    max_failures verbose ignore_worker_failures disable_env_checking model.channel_major
+    """.split()  # noqa: SIM905 (a word list)
+)
+_GROUPS = ("stop", "model", "env_config", "replay_buffer_config", "exploration_config", "optimizer")
+
+
+def flatten(experiment: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if not isinstance(experiment, Mapping):
+        raise ConfigError(
+            f"{prefix[:-1] or 'an experiment and its config'} should map keys to values"
+        )
+    # An environment's own options keep their letter case.
+    for key, value in (experiment if prefix == "env_config." else by_name(experiment)).items():
+        if prefix or key not in ("config", *_GROUPS):
+            yield f"{prefix}{key}", value
+        elif value is not None:
+            yield from flatten(value, "" if key == "config" else f"{key}.")
+
+
+class Keys:
+    """Hands each key out once, and keeps what there is to tell the user."""
+
+    def __init__(self, experiment: Any) -> None:
+        self.notes: list[str] = []
+        self.ignored: list[str] = []
+        self._left: dict[str, tuple[str, Any]] = {}
+        self._asked: set[str] = set()
+        for spelling, value in flatten(experiment):
+            name = _USUAL.get(spelling, spelling)
+            if name in RAY_ONLY:
+                self.ignored.append(spelling)
+            elif self._left.setdefault(name, (spelling, value))[1] != value:
+                raise ConfigError(f"{self._left[name][0]} and {spelling} disagree; keep one")
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._left
+
+    def override(self, **values: Any) -> None:
+        self._left |= {name: (name, value) for name, value in values.items()}
+
+    def take(self, name: str, kind: Any, default: Any = None) -> Any:
+        """Null stands for the default, unless `kind` allows it."""
+        self._asked.add(name)
+        spelling, value = self._left.pop(name, (name, default))
+        try:
+            return None if value is default is None else validated(spelling, kind, value)
+        except ConfigError:
+            if value is None:
+                return validated(spelling, kind, default)
+            raise
+
+    def choose(self, name: str, *supported: Any) -> Any:
+        """One of the values that can be honoured; the first is the default."""
+        self._asked.add(name)
+        spelling, value = self._left.pop(name, (name, None))
+        for choice in supported:
+            if value is None or value == choice or str(value).lower() == str(choice).lower():
+                return choice
+        choices = " or ".join(map(str, supported))
+        raise ConfigError(f"{spelling}: {str(value)[:60]} is not supported; it can be {choices}")
+
+    def group(self, prefix: str) -> dict[str, Any]:
+        names = [name for name in self._left if name.startswith(prefix)]
+        return {name.removeprefix(prefix): self._left.pop(name)[1] for name in names}
+
+    def ignore(self, name: str) -> None:
+        if name in self._left:
+            self.ignored.append(self._left.pop(name)[0])
+
+    def moot(self, reason: str, *names: str) -> None:
+        """Keys that do nothing in this experiment, in RLlib either."""
+        if given := [self._left.pop(name)[0] for name in names if name in self._left]:
+            self.notes.append(f"no effect {reason}: {', '.join(given)}")
+
+    def refuse_rest(self, algorithm: str) -> None:
+        for spelling, _ in self._left.values():
+            known = [*self._asked, *RAY_ONLY, *(x for x in _USUAL if _USUAL[x] in self._asked)]
+            raise unknown(f"or unsupported {algorithm} key", spelling, sorted(known))

@@ -1,0 +1,126 @@
+"""RLlib's workers and batches, which need not divide, as sizes that do."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxrl.config import Config
+from jaxrl.config import types as t
+from jaxrl.config.base import MAX_BATCH
+from jaxrl.config.on_policy import divisors
+from jaxrl.errors import ConfigError
+from jaxrl.rllib.keys import Keys
+
+
+class Sampling(NamedTuple):
+    workers: int
+    envs: int  # over all workers
+    fragment: int
+    batch: int
+
+
+def sampling(keys: Keys, workers: int, fragment: int, batch: int) -> Sampling:
+    """The arguments are the algorithm's defaults."""
+    workers = max(1, keys.take("num_workers", t.Whole, workers))  # 0 means one local sampler
+    envs = workers * keys.take("num_envs_per_worker", t.Count, 1)
+    learners = max(1, keys.take("num_learners", t.Whole, 1))
+    each = keys.take("train_batch_size_per_learner", t.Count)
+    batch = keys.take("train_batch_size", t.Count, each * learners if each else batch)
+    if each and batch != each * learners:
+        raise ConfigError("train_batch_size and train_batch_size_per_learner disagree; keep one")
+    if batch > MAX_BATCH:
+        raise ConfigError(f"train_batch_size should be at most {MAX_BATCH:,}")
+    given = keys.take("rollout_fragment_length", t.Count | t.Auto, fragment)
+    keys.choose("batch_mode", "truncate_episodes")
+    return Sampling(workers, envs, math.ceil(batch / envs) if given == "auto" else given, batch)
+
+
+def _sequences(keys: Keys, given: Sampling, batch: int, longest: int) -> tuple[int, int]:
+    """Environments and steps, where a rollout has to be one fragment."""
+    length = min(given.fragment, longest)
+    envs = max(1, round(batch / length))
+    if (envs, length) != (given.envs, given.fragment):
+        keys.notes.append(
+            f"a batch takes one sequence from each environment, so {given.envs} envs x "
+            f"{given.fragment} steps became {envs} x {length}"
+        )
+    return envs, length
+
+
+def _rollout(given: Sampling, envs: int, length: int) -> dict[str, Any]:
+    fragment = given.fragment if given.fragment < length else None
+    return {"num_envs": envs, "rollout_length": length, "fragment_length": fragment}
+
+
+def a2c(keys: Keys, given: Sampling, longest: int | None) -> dict[str, Any]:
+    """Whole rounds of fragments, until there is at least a batch."""
+    length = math.ceil(given.batch / (given.envs * given.fragment)) * given.fragment
+    if (batch := given.envs * length) != given.batch:
+        keys.notes.append(
+            f"a batch of at least {given.batch:,} is {given.envs} x {length} = {batch:,}"
+        )
+    shape = _sequences(keys, given, batch, longest) if longest else (given.envs, length)
+    return _rollout(given, *shape)
+
+
+def a3c(keys: Keys, given: Sampling, longest: int | None) -> dict[str, Any]:
+    """Each worker's fragment makes a gradient."""
+    if longest and given.fragment > longest:
+        keys.notes.append(f"gradients flow through all {given.fragment} steps, past max_seq_len")
+    return {"num_actors": given.workers, "num_envs": given.envs, "rollout_length": given.fragment}
+
+
+def impala(keys: Keys, given: Sampling, longest: int | None) -> dict[str, Any]:
+    envs, length = _sequences(keys, given, given.batch, longest or given.fragment)
+    most = min(given.workers, math.ceil(envs * given.workers / given.envs))
+    actors = max(count for count in range(1, most + 1) if envs % count == 0)
+    if actors != given.workers:
+        keys.notes.append(f"{given.workers} workers became {actors} actors, which fill one batch")
+    _report(keys, "train_batch_size", given.batch, envs * length)
+    return {"num_actors": actors, "num_envs": envs, "rollout_length": length}
+
+
+def ppo(keys: Keys, given: Sampling, longest: int | None, gpus: int) -> dict[str, Any]:
+    """The nearest batch and minibatch of which one divides the other, and that `gpus` can share."""
+    wanted = keys.take("sgd_minibatch_size", t.Count, 128)
+    if wanted > given.batch:
+        raise ConfigError(f"sgd_minibatch_size {wanted} is above train_batch_size {given.batch}")
+    if longest:
+        envs, length = _sequences(keys, given, given.batch, longest)
+        options = [(length, size * length) for size in divisors(envs)]
+    else:
+        envs, nearest = given.envs, max(1, round(given.batch / given.envs))
+        lengths = range(max(1, nearest - 8), nearest + 9)
+        options = [(length, size) for length in lengths for size in divisors(envs * length)]
+
+    def distance(option: tuple[int, int]) -> float:
+        batch, minibatch = envs * option[0] / given.batch, option[1] / wanted
+        return 3 * abs(math.log(batch)) + abs(math.log(minibatch))
+
+    step = math.gcd(envs, gpus) * (options[0][0] if longest else 1)
+    length, size = min((option for option in options if option[1] % step == 0), key=distance)
+    _report(keys, "train_batch_size", given.batch, envs * length, f" ({envs} envs x {length})")
+    _report(keys, "sgd_minibatch_size", wanted, size)
+    return _rollout(given, envs, length) | {"minibatch_size": size}
+
+
+def devices(keys: Keys, config: Config, asked: float) -> int:
+    """As many of the GPUs asked for as are here and can share the batch."""
+    for count in range(max(1, min(math.ceil(asked), jax.local_device_count())), 0, -1):
+        try:
+            config.check_devices(count)
+        except ConfigError:
+            continue
+        if asked and (count < asked or jax.default_backend() == "cpu"):
+            keys.notes.append(
+                f"num_gpus is {asked:g}; the same global batch runs on {count} x "
+                f"{jax.local_devices()[0].device_kind}"
+            )
+        break
+    return count
+
+
+def _report(keys: Keys, name: str, wanted: int, got: int, how: str = "") -> None:
+    if wanted != got:
+        keys.notes.append(f"{name} {wanted:,} is rounded to {got:,}{how}")

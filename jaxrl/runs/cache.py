@@ -1,0 +1,27 @@
+"""JAX's persistent compilation cache, set up for short commands."""
+
+import os
+import warnings
+from pathlib import Path
+
+import jax
+
+MAX_BYTES = 2**30
+
+
+def cache_compilations() -> None:
+    """Keep compiled programs in ~/.cache/jaxrl, the least recently used dropped past 1 GiB.
+
+    Call it before anything compiles. It leaves a cache alone that you have set up or turned off.
+    """
+    if jax.config.jax_compilation_cache_dir or not jax.config.jax_enable_compilation_cache:
+        return
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxrl")
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # what lies there gets executed
+    except OSError as error:
+        warnings.warn(f"compiling without a cache: {error}", stacklevel=2)
+        return
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_compilation_cache_max_size", MAX_BYTES)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

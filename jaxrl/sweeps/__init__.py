@@ -1,0 +1,1 @@
+"""Many runs: planning them, training them side by side, and comparing them."""

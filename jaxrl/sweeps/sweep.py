@@ -1,0 +1,118 @@
+"""`sweep`: many seeds and settings from one call, each an ordinary run."""
+
+import os
+import signal
+import threading
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxrl.config import Config, as_config
+from jaxrl.config.trials import Trial, expand
+from jaxrl.errors import ConfigError
+from jaxrl.runs.console import Display
+from jaxrl.runs.job import Job
+from jaxrl.runs.programs import Programs
+from jaxrl.runs.signals import StopRequests, leave
+from jaxrl.sweeps import scoring, table
+from jaxrl.sweeps.workers import Workers
+
+
+class Sweep(NamedTuple):
+    runs: list[table.Outcome]
+    table: list[table.Row]  # as in summary.csv
+
+
+def sweep(
+    config: Config | Mapping[str, Any],
+    run_dir: str | os.PathLike[str],
+    *,
+    seeds: int | Iterable[int] = 1,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    **options: Any,
+) -> Sweep:
+    """Train every combination in `grid` on each seed. The options are those of `run_trials`.
+
+    A count of seeds starts at `config.seed`.
+    """
+    return run_trials(expand([Trial({}, as_config(config))], seeds, grid or {}), run_dir, **options)
+
+
+def run_trials(
+    trials: Sequence[Trial],
+    run_dir: str | os.PathLike[str],
+    *,
+    episodes: int | None = None,
+    at_once: int | None = None,
+    quiet: bool = False,
+) -> Sweep:
+    """Train, evaluate and compare runs in folders of `run_dir`. Calling it again resumes them.
+
+    Args:
+        episodes: Of each final evaluation: 100, or 30 on Atari.
+        at_once: The most runs in one `vmap`. By default 1 on a CPU, and otherwise as many as fit.
+        quiet: Show neither progress nor the table.
+    """
+    path, programs = Path(run_dir).expanduser().resolve(), Programs()
+    if at_once is not None and (not isinstance(at_once, int) or at_once < 1):
+        raise ConfigError(f"at_once should be a count from 1, got {at_once!r}")
+    if not trials:
+        raise ConfigError("there are no runs to train")
+    for folder, count in Counter(trial.folder for trial in trials).items():
+        if count > 1:
+            raise ConfigError(f"{count} runs would share the folder {folder}; a value is repeated")
+    # Every mistake shows before the first run starts.
+    jobs = [Job(trial.config, path / trial.folder, programs) for trial in trials]
+    for job in jobs:
+        job.recognize()
+
+    progress, stop = _Progress(jobs, path, quiet), StopRequests()
+    workers = Workers(programs, stop, episodes, progress.report)
+    groups: dict[int, list[Job]] = {}
+    for job in jobs:
+        if scoring.read(job, workers.episodes(job)):
+            progress.skip(job)
+        else:
+            groups.setdefault(id(job.train.source), []).append(job)
+    left = sum(map(len, groups.values()))
+    progress.display.say(f"{len(jobs):,} runs in {path}; {len(jobs) - left:,} finished before")
+    with stop, progress.display:
+        for group in groups.values():
+            if not stop.received:
+                workers.train(group, at_once)
+    if stop.received:
+        name = signal.Signals(stop.received).name
+        progress.display.say(f"{name}: saved; run the same again to resume")
+        leave(stop.received)
+
+    runs = []
+    for trial, job in zip(trials, jobs, strict=True):
+        score = (scoring.read(job, workers.episodes(job)) or {})["mean_return"]
+        runs.append(table.Outcome(trial.labels, job.train.config, job.path, score))
+    rows = table.summarize(runs)
+    table.write_csv(path / "summary.csv", rows)
+    if not quiet:
+        table.show(rows)
+    return Sweep(runs, rows)
+
+
+class _Progress:
+    """The steps of all runs, as one bar."""
+
+    def __init__(self, jobs: Sequence[Job], path: Path, quiet: bool) -> None:
+        self._total = sum(job.train.config.total_steps for job in jobs)
+        self.display, self._path = Display(self._total, quiet), path
+        self._steps, self._done = dict.fromkeys(jobs, 0), 0
+        self._lock = threading.Lock()
+
+    def skip(self, job: Job) -> None:
+        self._done += job.train.config.total_steps
+
+    def report(self, job: Job, error: str | None) -> None:
+        if error:
+            self.display.say(f"{job.path.relative_to(self._path)} diverged: {error}")
+        step = job.step if job.ended in (None, "signal") else job.train.config.total_steps
+        with self._lock:
+            self._done, self._steps[job] = self._done + step - self._steps[job], step
+            self.display.advance(self._done, f"{self._done:,} of {self._total:,} steps")

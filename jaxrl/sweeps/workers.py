@@ -1,0 +1,150 @@
+"""Training a sweep's runs: in turn, a thread to a core, or in batches under `vmap`."""
+
+import contextlib
+import functools
+import itertools
+import os
+import queue
+import resource
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+
+from jaxrl.errors import NonFiniteError
+from jaxrl.runners.batch import Batch, BatchProgram, Member, room, state_bytes
+from jaxrl.runners.compiled import CompiledTrain
+from jaxrl.runs.evaluation import episodes_for
+from jaxrl.runs.job import Alone, Job, View
+from jaxrl.runs.programs import Programs
+from jaxrl.runs.signals import StopRequests
+from jaxrl.runs.storage import series
+from jaxrl.sweeps import scoring
+
+_FILES_PER_RUN = 4  # that it holds open, and one to spare
+
+
+class Workers:
+    def __init__(
+        self,
+        programs: Programs,
+        stop: StopRequests,
+        episodes: int | None,
+        report: Callable[[Job, str | None], None],
+    ) -> None:
+        """`report` hears of each chunk, and of a divergence's cause."""
+        self._programs, self._stop, self._episodes, self._report = programs, stop, episodes, report
+
+    def train(self, jobs: Sequence[Job], at_once: int | None) -> None:
+        """Train and score runs that share one program."""
+        train = jobs[0].train
+        if not isinstance(train, CompiledTrain) or train.config.devices > 1:
+            self._spread([functools.partial(self._alone, job) for job in jobs], [None])
+            return
+        on_cpu = train.placement.platform == "cpu"
+        default = train.placement.platform == jax.default_backend()
+        devices = jax.local_devices()[: len(jobs)] if default else [None]
+        # On a CPU a thread for each core is faster than `vmap`, and needs no second program.
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _FILES_PER_RUN // len(devices)
+        most = min(files, at_once or (1 if on_cpu else len(jobs)), -(-len(jobs) // len(devices)))
+        if most > 1:
+            program = BatchProgram(train, len(jobs), most, room(train, len(devices)))
+            batches = _batches(jobs, program.size)
+            tasks = [functools.partial(self._together, program, batch) for batch in batches]
+        else:
+            tasks = [functools.partial(self._alone, job) for job in jobs]
+            if on_cpu:
+                fitting = int(room(train, 1) // (2 * state_bytes(train)))
+                count = min(max(len(os.sched_getaffinity(0)), len(devices)), max(1, fitting))
+                devices = list(itertools.islice(itertools.cycle(devices), count))
+        self._spread(tasks, devices)
+
+    def _spread(self, tasks: Sequence[Callable[[], None]], devices: Sequence[Any]) -> None:
+        """A thread for each entry of `devices`. One's error makes the others save and stop."""
+        waiting: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        for item in (*tasks, *[None] * len(devices)):
+            waiting.put(item)
+
+        def work(device: Any) -> None:
+            try:
+                with jax.default_device(None if device == jax.local_devices()[0] else device):
+                    while not self._stop.received and (task := waiting.get()):
+                        task()
+            except BaseException:
+                self._stop.request()
+                raise
+
+        with ThreadPoolExecutor(len(devices), "jaxrl-sweep") as threads:
+            list(threads.map(work, devices))
+
+    def _alone(self, job: Job) -> None:
+        with job:
+            job.claim()
+            self._finish_alone(job, job.load())
+
+    def _finish_alone(self, job: Job, state: Any) -> None:
+        with self._survives(job):
+            if not job.ended:
+                with self._programs.compiling:  # once, not in every thread
+                    job.train.compile(state)
+            state = job.train_alone(state, self._stop, lambda _: self._report(job, None))
+            self._score(job, Alone(state))
+
+    def _together(self, program: BatchProgram, jobs: Sequence[Job]) -> None:
+        with contextlib.ExitStack() as stack:
+            batch: Any = None
+            active: dict[int, Job] = {}
+            for index, job in enumerate(jobs):
+                stack.enter_context(job).claim()
+                state = job.load()
+                if job.ended or any(job.step != other.step for other in active.values()):
+                    self._finish_alone(job, state)
+                    continue
+                batch, active[index] = batch or Batch(program, state), job
+                batch.put(index, state)
+            for job in active.values():
+                job.start_clock()
+            while active:
+                began = time.perf_counter()
+                found, seconds = batch.step(), time.perf_counter() - began
+                for index, job in active.items():
+                    view = Member(batch, index)
+                    with self._survives(job):
+                        job.note(job.train.metrics_of(found[index]), seconds, self._stop, view)
+                        self._report(job, None)
+                        if job.ended:
+                            self._score(job, view)
+                active = {index: job for index, job in active.items() if not job.ended}
+
+    @contextlib.contextmanager
+    def _survives(self, job: Job) -> Iterator[None]:
+        try:
+            yield
+        except NonFiniteError as error:
+            job.ended = "divergence"
+            job.wait_for_save()
+            scoring.write(job, self.episodes(job), None, str(error))
+            self._report(job, str(error))
+
+    def episodes(self, job: Job) -> int:
+        return episodes_for(job.train.source.spec, self._episodes)
+
+    def _score(self, job: Job, view: View) -> None:
+        if job.ended != "signal":
+            evaluator = self._programs.evaluator(job.train, self.episodes(job))
+            score = evaluator(view.learner(), jax.random.key(0)).mean_return
+            job.wait_for_save()
+            scoring.write(job, self.episodes(job), score)
+
+
+def _batches(jobs: Sequence[Job], size: int) -> Iterator[Sequence[Job]]:
+    """Runs that were saved at the same step, `size` at a time."""
+
+    def saved(job: Job) -> list[str]:
+        return [path.name for path in series.checkpoints(job.path)[:1]]
+
+    for _, found in itertools.groupby(sorted(jobs, key=saved), saved):
+        group = list(found)
+        yield from (group[start : start + size] for start in range(0, len(group), size))

@@ -1,0 +1,201 @@
+import warnings
+
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxrl
+from jaxrl.cli import main
+from jaxrl.config.files import to_dict
+from tests.probes import KEY, Corridor, rollout, steps_saved, tiny
+
+
+def read(tmp_path, content, **changes):
+    """The trials, and all that was said."""
+    path = tmp_path / "file.yaml"
+    path.write_bytes(content if isinstance(content, bytes) else yaml.safe_dump(content).encode())
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        return jaxrl.from_rllib(path, **changes), "\n".join(str(x.message) for x in said)
+
+
+def one(tmp_path, run, env="CartPole-v1", stop=None, **config):
+    (trial,), said = read(tmp_path, {"x": {"run": run, "env": env, "stop": stop, "config": config}})
+    return to_dict(trial.config), said
+
+
+def has(config, **expected):
+    assert {name: config[name] for name in expected} == expected
+
+
+def test_ppos_defaults(tmp_path):
+    config, said = one(tmp_path, "PPO")
+    has(config, lr=5e-5, value_coef=2, entropy_coef=0, max_grad_norm=None, gae_lambda=1)
+    has(config, clip_ratio=0.3, clip_value=10, kl_coef=0.2, kl_target=0.01, num_epochs=30)
+    has(config, num_envs=2, rollout_length=2000, fragment_length=200, minibatch_size=125)
+    has(config, network=[256, 256], activation="tanh", shared_network=False, total_steps=10**7)
+    has(config, normalize_obs=False, normalize_rewards=False, normalize_advantages=True)
+    assert "sgd_minibatch_size 128 is rounded to 125" in said and "10,000,000" in said
+
+
+def test_summed_losses_become_means(tmp_path):
+    config, _ = one(tmp_path, "A2C", "Breakout-v0", num_workers=5, num_envs_per_worker=5)
+    has(config, num_envs=25, rollout_length=20, max_grad_norm=0.08, optimizer_eps=1e-8 / 500)
+    has(config, optimizer="adam", lr=1e-4, value_coef=0.5, normalize_advantages=False)
+    has(config, env="BreakoutNoFrameskip-v0", clip_rewards=True, shared_network=True)
+    same = [[16, [8, 8], [4, 4], "same"], [32, [4, 4], [2, 2], "same"]]
+    has(config, network=[*same, [256, [11, 11], [1, 1], [0, 0]]], activation="relu")
+    config, _ = one(tmp_path, "A3C", num_workers=3, model={"use_lstm": True})
+    has(config, num_actors=3, rollout_length=10, max_grad_norm=4, recurrent_size=256)
+    config, said = one(tmp_path, "IMPALA", num_workers=32, num_envs_per_worker=5)
+    has(config, num_envs=10, rollout_length=50, num_actors=2, max_grad_norm=0.08, lr=5e-4)
+    assert "160 envs x 50 steps became 10 x 50" in said
+
+
+def test_dqns_defaults_and_both_spellings(tmp_path):
+    config, _ = one(tmp_path, "DQN")
+    has(config, double=True, dueling=True, prioritized=True, priority_alpha=0.6, priority_beta=0.4)
+    has(config, network=[256] * 3, replay_capacity=50_000, learning_starts=1000, n_step=1)
+    has(config, target_period=500, epsilon=[[0, 1], [10_000, 0.02]], replay_ratio=8, lr=5e-4)
+    old = {"buffer_size": 900, "learning_starts": 7, "prioritized_replay": False}
+    old |= {"schedule_max_timesteps": 4000, "exploration_fraction": 0.5, "sample_batch_size": 2}
+    old |= {"exploration_final_eps": 0.1, "num_workers": 2}
+    new = {"replay_buffer_config": {"capacity": 900, "type": "MultiAgentReplayBuffer"}}
+    new |= {"exploration_config": {"epsilon_timesteps": 2000, "final_epsilon": 0.1}}
+    new |= {"num_steps_sampled_before_learning_starts": 7, "rollout_fragment_length": 2}
+    config, _ = one(tmp_path, "DQN", **old)
+    assert config == one(tmp_path, "DQN", num_env_runners=2, **new)[0]
+    has(config, epsilon=[[0, 1], [2000, 0.1]], prioritized=False, replay_capacity=900, num_envs=2)
+
+
+def test_stops_schedules_and_old_environments(tmp_path):
+    stop = {"env_runners/episode_return_mean": 150, "time_total_s": 60, "training_iteration": 3}
+    config, _ = one(tmp_path, "PPO", "CartPole-v0", stop, lr_schedule=[[0, 1e-3], [2e7, 1e-12]])
+    has(config, stop_return=150, stop_seconds=60, total_steps=12_000, lr=[[0, 1e-3], [2e7, 1e-12]])
+    has(config, env="CartPole-v1", env_kwargs={"max_steps_in_episode": 200})
+    config, _ = one(tmp_path, "PPO", "Pendulum-v0", observation_filter="MeanStdFilter")
+    has(config, env="Pendulum-v1", normalize_obs=True, state_dependent_std=True)
+
+
+def test_the_batch_is_the_same_on_however_many_devices(tmp_path):
+    sizes = {"num_workers": 30, "train_batch_size": 5000, "sgd_minibatch_size": 500}
+    config, said = one(tmp_path, "PPO", num_gpus=6, **sizes)  # the tests have 4
+    assert config["devices"] == 3 and config["minibatch_size"] % 6 == 0
+    assert abs(30 * config["rollout_length"] - 5000) < 100
+    assert "num_gpus is 6; the same global batch runs on 3 x cpu" in said
+
+
+def test_returns_bootstrap_after_each_fragment():
+    own = {"normalize_rewards": False, "fragment_length": 1, "gamma": 0.5, "network": [8]}
+    train = tiny("a2c", env=Corridor(True), **own)
+    state, t, _ = rollout(train, KEY)
+    samples = train.agent.samples(state.learner, state.hyper, t, train.placement.axis)
+    np.testing.assert_allclose(samples.target[:4], 1 + 0.5 * samples.value[4:8], rtol=1e-5)
+
+
+FILE = """\
+# Two experiments.
+first:
+    run: {grid_search: [A2C, PPO]}
+    env: CartPole-v1
+    num_samples: 2
+    stop: {timesteps_total: 1e7}
+    config:
+        framework: {grid_search: [tf, torch]}
+        lr: 1e-4  # the rate
+        model:
+            fcnet_hiddens: [8, {grid_search: [4, 6]}]
+second:
+    run: DQN
+    config: {env: Acrobot-v1, framework: tf, seed: 5}
+"""
+
+
+def test_grids_samples_and_experiments(tmp_path):
+    trials, said = read(tmp_path, FILE.encode())
+    found = [(x.config.agent, x.config.network[1], x.config.seed) for x in trials]
+    grid = [(agent, width, seed) for agent in ("a2c", "ppo") for width in (4, 6) for seed in (0, 1)]
+    assert found == [*grid, ("dqn", 256, 5)] and len({trial.folder for trial in trials}) == 9
+    assert said.count("framework") == 1
+    assert (trials[0].config.lr, trials[0].config.total_steps) == (1e-4, 10**7)
+    saved = FILE.replace("\n", "\r\n").replace("A2C", "a2c").replace("lr:", "LR:")
+    again, _ = read(tmp_path, saved.encode("utf-8-sig"))
+    assert [x.config for x in again] == [x.config for x in trials]
+
+
+def test_the_command_prints_or_trains_every_run(tmp_path, capsys):
+    (tmp_path / "a.yaml").write_text(FILE)
+    assert main(["train", str(tmp_path / "a.yaml"), "--dry-run", "--gamma", "0.9"]) == 0
+    shown = capsys.readouterr()
+    assert [x["gamma"] for x in yaml.safe_load_all(shown.out)] == [0.9] * 9
+    assert "concern only Ray: framework" in shown.err
+    (tmp_path / "b.yaml").write_text(
+        FILE.replace("{grid_search: [A2C, PPO]}", "A2C").split("second")[0]
+    )
+    flags = ["--total-steps", "400", "--run-dir", str(tmp_path / "runs")]
+    assert main(["train", str(tmp_path / "b.yaml"), *flags]) == 0
+    assert [steps_saved(run) for run in tmp_path.glob("runs/*/seed-*")] == [[400]] * 4
+
+
+BOMB = "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9 if i else ''}0]\n" for i in range(12))
+HEAD = "x:\n  run: PPO\n  env: CartPole-v1\n"
+TEN = "{grid_search: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]}"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "has no settings"),
+        (BOMB, "line .*expands past"),
+        (HEAD + "  run: A2C", "line 4: 'run' is given twice"),
+        (HEAD + "  config: !!python/object/apply:os.getcwd []", "line 4"),
+        (HEAD + "  config: {clip_param: wide}", "clip_param should be a valid number"),
+        (HEAD + "  config: {num_workers: 1, num_env_runners: 2}", "disagree"),
+        (HEAD + "  config: {clip_parm: 1}", "'clip_parm'; the nearest is 'clip_param'"),
+        (HEAD + "  config: {double_q: true}", "unsupported PPO key 'double_q'"),
+        (HEAD + "  config: {model: {use_attention: true}}", "use_attention: True is not supp"),
+        (HEAD + "  config: {model: {custom_model: mine}}", "'model.custom_model'"),
+        (HEAD + "  config: {batch_mode: complete_episodes}", "batch_mode: complete_episodes"),
+        (HEAD + "  config: {clip_rewards: 5}", "clip_rewards: 5"),
+        (HEAD + "  config: [1]", "should map keys to values"),
+        (HEAD + "  stop: {episodes_total: 5}", "'stop.episodes_total'"),
+        (HEAD + "  num_samples: 1e6", "num_samples .* the limit"),
+        (
+            HEAD + f"  config: {{a: {TEN}, b: {TEN}, c: {TEN}, d: {TEN}}}",
+            "a x b x c x d makes 10,000",
+        ),
+        (HEAD + "  config: {lr: {grid_search: 3}}", "lr should be a list"),
+        (HEAD.replace("PPO", "SAC"), "run: SAC is not supported"),
+        (HEAD.replace("  env: CartPole-v1\n", ""), "env is missing"),
+    ],
+    ids=lambda text: text[-30:],
+)
+def test_errors_name_the_file_and_the_key_or_line(tmp_path, text, message):
+    with pytest.raises(jaxrl.ConfigError, match=f"file.yaml.*{message}"):
+        read(tmp_path, text.encode())
+
+
+SCALARS = (
+    st.none() | st.booleans() | st.integers(-2, 300) | st.floats() | st.sampled_from(["auto", "x"])
+)
+WORDS = """num_workers num_envs_per_worker train_batch_size sample_batch_size sgd_minibatch_size lr
+lr_schedule num_gpus grad_clip horizon model use_lstm fcnet_hiddens max_seq_len grid_search hiddens
+env_config seed stop config num_samples vf_clip_param num_atoms replay_buffer_config type"""
+NAMES = st.sampled_from(WORDS.split())
+VALUES = st.recursive(
+    SCALARS, lambda x: st.lists(x, max_size=2) | st.dictionaries(NAMES, x), max_leaves=3
+)
+
+
+@pytest.mark.parametrize("run", ["A2C", "A3C", "PPO", "DQN", "IMPALA"])
+@given(config=st.dictionaries(NAMES, VALUES, max_size=3))
+def test_any_experiment_gives_configs_or_a_clean_error(tmp_path_factory, run, config):
+    content = {"x": {"run": run, "env": "CartPole-v1", "config": config}}
+    try:
+        trials, _ = read(tmp_path_factory.mktemp("fuzz"), content)
+    except jaxrl.ConfigError as error:
+        assert "file.yaml" in str(error) and "\n" not in str(error)
+    else:
+        assert {trial.config.agent for trial in trials} == {run.lower()}
