@@ -1,6 +1,7 @@
 """What an agent knows about an environment: its observations and its actions."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -95,8 +96,9 @@ class Leaf(NamedTuple):
     def of(self, obs: Any) -> Any:
         try:
             for key in self.path:
-                obs = obs[key]
-        except (KeyError, IndexError, TypeError):
+                field = isinstance(key, str) and not isinstance(obs, Mapping)  # of a dataclass
+                obs = getattr(obs, str(key)) if field else obs[key]
+        except (AttributeError, LookupError, TypeError):
             raise ConfigError(f"the observation has no entry {self.name!r}") from None
         return obs
 

@@ -4,6 +4,8 @@ import jax
 import pytest
 
 import jaxrl
+from experiments.presets import main as check_presets
+from jaxrl import presets
 
 
 def scores(config, seeds):
@@ -12,20 +14,17 @@ def scores(config, seeds):
     return [jaxrl.evaluate(train.policy(state)).mean_return for state in states]
 
 
-@pytest.mark.parametrize(
-    ("name", "mark"),
-    [
-        ("ppo-cartpole", 475),
-        ("a2c-cartpole", 475),
-        ("dqn-cartpole", 475),
-        ("a3c-cartpole", 475),
-        ("impala-cartpole", 475),
-        ("a3c-pendulum", -300),
-        ("ppo-pendulum", -200),
-    ],
-)
-def test_presets_reach_their_marks(name, mark):
-    assert min(scores(jaxrl.preset(name), [0, 1, 2])) >= mark
+@pytest.mark.parametrize("name", [x for x in presets.names() if x.endswith(("pole", "pendulum"))])
+def test_the_quick_presets_reach_their_marks_on_three_seeds(name):
+    assert check_presets([name]) == 0
+
+
+def test_a_miss_fails_the_command(monkeypatch, capsys):
+    card = presets.cards()["a2c-cartpole"]
+    short = card._replace(settings=card.settings | {"total_steps": 256})
+    monkeypatch.setitem(presets.cards(), "a2c-cartpole", short)
+    assert check_presets(["a2c-cartpole", "--seeds", "1"]) == 1
+    assert "MISSES 475" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("back_end", ["envpool", "gymnasium"])

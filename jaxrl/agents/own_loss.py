@@ -7,10 +7,16 @@ import jax.numpy as jnp
 
 from jaxrl.agents.base import Hyper, Metrics
 from jaxrl.errors import ConfigError
+from jaxrl.networks.torsos import init_module
 
 PARAMS = "loss"  # where its parameters lie among the network's
-_TAKEN = {"loss", "lr", "step", "finite", "faults", "elapsed", "steps_per_second", "eval_return"}
-_TAKEN |= {"episodes", "episode_return", "episode_length"}
+_TAKEN = frozenset(
+    """
+    step elapsed steps_per_second episodes episode_return episode_length eval_return finite faults
+    loss lr policy_loss value_loss entropy kl kl_coef clip_fraction q epsilon
+    staleness max_staleness dropped learner_busy
+    """.split()  # noqa: SIM905 (a word list)
+)
 
 
 class LossInputs(NamedTuple):
@@ -37,7 +43,7 @@ def with_params(loss: Any, params: dict[str, Any], key: jax.Array, inputs: LossI
     if not hasattr(loss, "init"):
         return params
     # Folded, so that the network starts as it would without this loss.
-    return params | {PARAMS: loss.init(jax.random.fold_in(key, 0x1055), inputs)}
+    return params | {PARAMS: init_module(loss, jax.random.fold_in(key, 0x1055), inputs)}
 
 
 def apply(loss: Any, params: dict[str, Any], inputs: LossInputs) -> tuple[jax.Array, Metrics]:

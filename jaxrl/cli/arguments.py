@@ -101,7 +101,7 @@ def _split(words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
             plain.append(word)
             continue
         name, equals, text = word[2:].partition("=")
-        if not equals and not following.startswith("--"):
+        if not equals and not following.startswith("--") and not name.startswith("no-"):
             text = next(pairs)[0]
         elif not equals:
             name, text = name.removeprefix("no-"), str(not name.startswith("no-"))

@@ -11,7 +11,7 @@ from typing import Any
 import jaxrl
 from jaxrl import presets
 from jaxrl.config import Config, load_config, to_yaml
-from jaxrl.config.files import is_rllib, read_file, to_dict
+from jaxrl.config.files import identity, is_rllib, plain, read_file
 from jaxrl.config.trials import Trial, expand
 from jaxrl.errors import ConfigError
 
@@ -29,11 +29,9 @@ def _default_dir(source: str, configs: Sequence[Config], suffix: str = "") -> Pa
     """The same command gets the same directory, and another experiment another."""
 
     def chosen(config: Config) -> list[tuple[str, Any]]:
-        skip = {"total_steps", *config.marked("free")}
+        usual = {name: plain(field.default) for name, field in config.fields().items()}
         return sorted(
-            (name, value)
-            for name, value in to_dict(config).items()
-            if name not in skip and getattr(config, name) != config.fields()[name].default
+            x for x in identity(config).items() if x[0] != "total_steps" and x[1] != usual[x[0]]
         )
 
     digest = hashlib.sha256("".join(repr(chosen(x)) for x in configs).encode()).hexdigest()[:8]
@@ -118,12 +116,9 @@ def profile(args: Namespace) -> None:
 
 
 def list_presets(args: Namespace) -> None:
-    print(f"{'preset':26}{'env':24}{'steps':>11}{'mark':>7}  {'reference':17}measured")
-    for name, (settings, mark, reference, measured) in presets.cards().items():
-        published = "{:g} {}".format(*reference) if reference else ""
-        found = "unmeasured"
-        if measured:
-            scores = ", ".join(f"{score:.4g}" for score in measured["scores"])
-            found = f"{scores}; {measured['seconds']:.0f} s on {measured['hardware']}"
-        budget = f"{settings['env']:24}{settings['total_steps']:>11,}"
-        print(f"{name:26}{budget}{mark:>7g}  {published:17}{found}")
+    print(f"{'preset':26}{'env':24}{'steps':>11}{'mark':>7}  {'reference':15}measured")
+    for name, card in presets.cards().items():
+        published = "{:g} {}".format(*card.reference) if card.reference else ""
+        cost = "; {seconds:g} s on {hardware}".format(**card.measured) if card.measured else ""
+        budget = f"{card.settings['env']:24}{card.settings['total_steps']:>11,}"
+        print(f"{name:26}{budget}{card.mark:>7g}  {published:15}{presets.score_text(card)}{cost}")

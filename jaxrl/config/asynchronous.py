@@ -5,7 +5,7 @@ from typing import Self
 
 from jaxrl.config import types as t
 from jaxrl.config.base import Config
-from jaxrl.config.fields import AUTO, like, setting
+from jaxrl.config.fields import AUTO, inherited, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ class AsyncConfig(Config):
 class BoundedLagConfig(AsyncConfig):
     """For agents that are always asynchronous, and need recent parameters to act with."""
 
-    num_actors: t.Window = like(AsyncConfig, "num_actors", 4)
+    num_actors: t.Window = inherited(AsyncConfig, "num_actors", 4)
     max_staleness: t.Whole = setting(
         AUTO,
         "A rollout whose parameters are more updates behind is left out. By default, as many as "

@@ -21,10 +21,10 @@ class Config(Settings):
         t.FrozenMapping(), "Options of the environment; for gymnax, also its parameters."
     )
     image_size: t.Pair | None = setting(None, "Side, or [height, width], of Atari frames: 84.")
-    action_mask: str | None = setting(
+    action_mask: str | Literal[False] | None = setting(
         None,
         "The entry of a Dict observation that marks the allowed actions. If unset: 'action_mask', "
-        "where there is one.",
+        "where there is one; false for no mask.",
     )
     total_steps: t.Steps = setting(
         1_000_000, "Steps summed over all environments, rounded up to whole rollouts."
@@ -134,6 +134,8 @@ class Config(Settings):
             raise ConfigError("lr should be a number or [[step, value], ...], got None")
         if self.loss is None:
             self.refuse_unused("without your own loss", "loss_coefs")
+        for name in (x for x in self.loss_coefs if x != x.lower() or not x.isidentifier()):
+            raise ConfigError(f"loss_coefs should have names like reward_coef, got {name!r}")
         for name in self.loss_coefs.keys() & self.fields().keys():
             raise ConfigError(f"loss_coefs cannot have {name!r}, which is a setting")
 

@@ -30,7 +30,7 @@ def setting(
     return dataclasses.field(default=AUTO if by_trait else default, metadata=metadata)
 
 
-def like(parent: Any, name: str, default: Any, **by_trait: Any) -> Any:
+def inherited(parent: Any, name: str, default: Any, **by_trait: Any) -> Any:
     """A setting of `parent`, with other defaults."""
     given = parent.fields()[name].metadata
     return setting(default, given["doc"], traced=given["traced"], free=given["free"], **by_trait)

@@ -106,5 +106,10 @@ def to_dict(config: Config) -> dict[str, Any]:
     return {name: plain(getattr(config, name)) for name in config.fields()}
 
 
+def identity(config: Config) -> dict[str, Any]:
+    """The settings that bear on what is learned, as YAML holds them."""
+    return {name: x for name, x in to_dict(config).items() if name not in config.marked("free")}
+
+
 def to_yaml(config: Config) -> str:
     return yaml_text.dump(to_dict(config))

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from jaxrl.config import types as t
 from jaxrl.config.asynchronous import AsyncConfig
 from jaxrl.config.base import MAX_CHUNK, Config
-from jaxrl.config.fields import AUTO, like, setting
+from jaxrl.config.fields import AUTO, inherited, setting
 from jaxrl.errors import ConfigError
 
 
@@ -15,10 +15,12 @@ class DQNConfig(AsyncConfig):
     """Deep Q-learning (Mnih et al., 2015), with each part of Rainbow as an option."""
 
     agent: Annotated[Literal["dqn"], t.Lowercase] = setting("dqn", "The algorithm.")
-    rollout_length: t.Count = like(Config, "rollout_length", 1)
-    activation: t.Activation | None = like(Config, "activation", "relu", pixels="relu", grid="relu")
-    lr: t.Schedule | None = like(Config, "lr", 1e-3, pixels=2.5e-4, grid=5e-4)
-    max_grad_norm: t.Positive | None = like(Config, "max_grad_norm", 10.0)
+    rollout_length: t.Count = inherited(Config, "rollout_length", 1)
+    activation: t.Activation | None = inherited(
+        Config, "activation", "relu", pixels="relu", grid="relu"
+    )
+    lr: t.Schedule | None = inherited(Config, "lr", 1e-3, pixels=2.5e-4, grid=5e-4)
+    max_grad_norm: t.Positive | None = inherited(Config, "max_grad_norm", 10.0)
 
     batch_size: t.Count = setting(128, "Replayed samples per gradient step.", pixels=64, grid=64)
     replay_ratio: t.Positive = setting(

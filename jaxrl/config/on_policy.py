@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from jaxrl.config import types as t
 from jaxrl.config.asynchronous import BoundedLagConfig
 from jaxrl.config.base import Config
-from jaxrl.config.fields import AUTO, like, setting
+from jaxrl.config.fields import AUTO, inherited, setting
 from jaxrl.errors import ConfigError
 
 
@@ -67,11 +67,11 @@ class A2CConfig(ActorCriticConfig):
     """Advantage actor-critic (Mnih et al., 2016), synchronous."""
 
     agent: Annotated[Literal["a2c"], t.Lowercase] = setting("a2c", "The algorithm.")
-    rollout_length: t.Count = like(Config, "rollout_length", 16, pixels=5, grid=5)
-    lr: t.Schedule | None = like(Config, "lr", 7e-4)
-    optimizer: t.Optimizer = like(Config, "optimizer", "adam", pixels="rmsprop")
-    gae_lambda: t.Fraction = like(ActorCriticConfig, "gae_lambda", 1.0)
-    normalize_advantages: bool = like(ActorCriticConfig, "normalize_advantages", False)
+    rollout_length: t.Count = inherited(Config, "rollout_length", 16, pixels=5, grid=5)
+    lr: t.Schedule | None = inherited(Config, "lr", 7e-4)
+    optimizer: t.Optimizer = inherited(Config, "optimizer", "adam", pixels="rmsprop")
+    gae_lambda: t.Fraction = inherited(ActorCriticConfig, "gae_lambda", 1.0)
+    normalize_advantages: bool = inherited(ActorCriticConfig, "normalize_advantages", False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,9 +79,9 @@ class A3CConfig(A2CConfig, BoundedLagConfig):
     """A3C (Mnih et al., 2016): each actor's gradient is applied as it arrives."""
 
     agent: Annotated[Literal["a3c"], t.Lowercase] = setting("a3c", "The algorithm.")  # type: ignore[assignment]
-    rollout_length: t.Count = like(Config, "rollout_length", 20)
-    lr: t.Schedule | None = like(Config, "lr", 3e-4, pixels=1e-4)
-    optimizer: t.Optimizer = like(Config, "optimizer", "adam")
+    rollout_length: t.Count = inherited(Config, "rollout_length", 20)
+    lr: t.Schedule | None = inherited(Config, "lr", 3e-4, pixels=1e-4)
+    optimizer: t.Optimizer = inherited(Config, "optimizer", "adam")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,8 +89,8 @@ class IMPALAConfig(A2CConfig, BoundedLagConfig):
     """IMPALA (Espeholt et al., 2018): a batch is as many rollouts as there are actors."""
 
     agent: Annotated[Literal["impala"], t.Lowercase] = setting("impala", "The algorithm.")  # type: ignore[assignment]
-    num_envs: t.Count = like(Config, "num_envs", 16, pixels=32)
-    rollout_length: t.Count = like(Config, "rollout_length", 20)
+    num_envs: t.Count = inherited(Config, "num_envs", 16, pixels=32)
+    rollout_length: t.Count = inherited(Config, "rollout_length", 20)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -106,8 +106,10 @@ class PPOConfig(ActorCriticConfig):
     """Proximal policy optimization (Schulman et al., 2017)."""
 
     agent: Annotated[Literal["ppo"], t.Lowercase] = setting("ppo", "The algorithm.")
-    num_envs: t.Count = like(Config, "num_envs", 16, pixels=8)
-    lr: t.Schedule | None = like(Config, "lr", 1e-3, pixels=2.5e-4, continuous=3e-4, recurrent=3e-4)
+    num_envs: t.Count = inherited(Config, "num_envs", 16, pixels=8)
+    lr: t.Schedule | None = inherited(
+        Config, "lr", 1e-3, pixels=2.5e-4, continuous=3e-4, recurrent=3e-4
+    )
     num_epochs: t.Count = setting(4, "Passes over each rollout.", pixels=4, continuous=10)
     minibatch_size: t.Count = setting(
         AUTO,

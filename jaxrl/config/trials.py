@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from jaxrl.config.base import Config
 from jaxrl.config.fields import validated
-from jaxrl.config.files import as_config, by_name, plain
+from jaxrl.config.files import as_config, by_name, is_own, plain
 from jaxrl.config.types import Count
 from jaxrl.errors import ConfigError
 
@@ -26,7 +26,7 @@ class Trial(NamedTuple):
     @property
     def folder(self) -> Path:
         """Where it lies in a sweep's directory."""
-        text = ",".join(f"{name}={value}" for name, value in self.labels.items())
+        text = ",".join(f"{name}={value}" for name, value in sorted(self.labels.items()))
         safe = re.sub(r"[^\w=,.+-]+", "_", text, flags=re.ASCII)[:100]
         if safe != text:
             safe += "-" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
@@ -56,11 +56,20 @@ def expand(bases: Sequence[Trial], seeds: Any, grid: Mapping[str, Any]) -> list[
     for name in grid.keys() & {"seed", "agent"}:
         advice = "use seeds" if name == "seed" else "make a sweep for each"
         raise ConfigError(f"the grid cannot vary {name}; {advice}")
+    if seeds != 1 and len({base.folder.parent for base in bases}) < len(bases):
+        raise ConfigError("the file has its own seeds or num_samples; leave one of the two out")
     points = combinations(grid, len(bases) * (len(seeds) if listed else seeds))
     trials = []
     for base, changes in itertools.product(bases, points):
         point = as_config(base.config, **changes)
-        labels = base.labels | {x: plain((vars(point) | point.traced())[x]) for x in changes}
+        labels = base.labels | {x: _label(point, x, changes[x], grid[x]) for x in changes}
         for seed in seeds if listed else range(point.seed, point.seed + seeds):
             trials.append(Trial(labels, point.replace(seed=seed)))
     return trials
+
+
+def _label(config: Config, name: str, value: Any, among: Sequence[Any]) -> Any:
+    label = plain((vars(config) | config.traced())[name])
+    if is_own(label) and sum(plain(other) == label for other in among) > 1:  # such as two lambdas
+        return f"{label} {[other is value for other in among].index(True) + 1}"
+    return label

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnax.environments.environment import Environment
+from gymnax.wrappers.purerl import GymnaxWrapper
 
 from jaxrl.envs import convert
 from jaxrl.envs.base import TimeStep
@@ -32,6 +33,8 @@ class CompiledEnvs:
     def __init__(self, env: Any, options: Mapping[str, Any]) -> None:
         self.name = f"gymnax:{env if isinstance(env, str) else type(env).__name__}"
         self.env, self.params = _make(env, options)
+        if isinstance(env, GymnaxWrapper):
+            self.name += f"({getattr(env, 'name', '')})"
         if not _is_stock(self.env) and _step_length(self.env, self.params) == 5:
             self.env = OneFlag(self.env, self.params)
         obs, state = jax.eval_shape(lambda: self.env.reset(jax.random.key(0), self.params))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -74,10 +74,10 @@ def observation_space(space: Any, example: Any = None) -> Observation:
     return Observation.of_leaves(tuple(leaves)) if leaves[0].path else leaves[0].spec
 
 
-def find_mask(spec: EnvSpec, name: str | None) -> str | None:
+def find_mask(spec: EnvSpec, name: str | Literal[False] | None) -> str | None:
     """The leaf that masks actions: `name`, or else the one called "action_mask"."""
     leaves = {leaf.name: leaf.spec for leaf in spec.observation.leaves}
-    if name is None and "action_mask" not in leaves:
+    if name is False or (name is None and "action_mask" not in leaves):
         return None
     name = name or "action_mask"
     if name not in leaves:
@@ -90,7 +90,7 @@ def find_mask(spec: EnvSpec, name: str | None) -> str | None:
     if size != sum(counts) and not (switches and size == len(counts)):
         raise ConfigError(
             f"observation {name!r} should have one entry for each of the {sum(counts)} options "
-            f"of the action, but has {size}"
+            f"of the action, but has {size}; action_mask=False trains without a mask"
         )
     return name
 

@@ -72,11 +72,16 @@ class EnvpoolSource(HostSource):
         self.task, protocol = atari.aliases(games()).get(name, (name, {}))
         self.options = protocol | _checked(self.task, options)
         with _quiet():
-            described = load().make_spec(self.task, **self.options)
+            try:
+                described = load().make_spec(self.task, **self.options)
+            except ValueError as error:
+                raise ConfigError(f"env_kwargs do not suit {name}: {error}") from None
             observation = convert.observation_space(described.gymnasium_observation_space)
             action = convert.action_space(described.gymnasium_action_space)
         if described.config.max_num_players > 1:
             raise ConfigError(f"{name} has several players; jaxrl trains one")
+        if getattr(described.config, "auto_reset", False):
+            raise ConfigError(f"{name} hides its final observations; use it without AutoReset")
         if protocol:
             observation = dataclasses.replace(observation, channels_first=True)
         stack = self.options["stack_num"] if protocol else 1
@@ -136,7 +141,8 @@ class EnvpoolPool:
     def __init__(self, pool: Any, spec: EnvSpec) -> None:
         self.pool = pool
         self.spec = spec
-        self.action_dtype = pool.spec.action_array_spec["action"].dtype
+        actions = pool.spec.action_array_spec
+        self.action_dtype = next(actions[x].dtype for x in actions if not x.endswith("env_id"))
         # MuJoCo reads and writes float64, whatever size of buffer JAX was told to give it.
         with jax.enable_x64(True):
             try:

@@ -1,5 +1,6 @@
 """gymnasium environments, which compiled code calls through a callback."""
 
+import copy
 import dataclasses
 import functools
 import os
@@ -24,6 +25,22 @@ def names() -> list[str]:
     return list(gymnasium.registry)
 
 
+class _Plain(gymnasium.Wrapper):
+    """Keeps from a vector environment what it would trip on: infos that differ between
+    environments, rewards with an axis, and a final observation that the reset overwrites."""
+
+    def __init__(self, make: Callable[[], Any]) -> None:
+        super().__init__(make())
+
+    def reset(self, **options: Any) -> Any:
+        return self.env.reset(**options)[0], {}
+
+    def step(self, action: Any) -> Any:
+        obs, reward, terminated, truncated, _ = self.env.step(action)
+        obs = copy.deepcopy(obs) if terminated or truncated else obs
+        return obs, np.asarray(reward).item(), bool(terminated), bool(truncated), {}
+
+
 def _in_worker(parent: int, make: Callable[[], Any]) -> Any:
     if os.getpid() != parent:
         # The trainer has to finish its chunk after Ctrl-C or a scheduler's warning.
@@ -43,7 +60,7 @@ class GymnasiumSource(HostSource):
             self.make = functools.partial(env, **options)
         try:
             example = self.make()
-        except (gymnasium.error.Error, ImportError, TypeError) as error:
+        except (gymnasium.error.Error, ImportError, TypeError, KeyError) as error:
             reason = str(error).partition(" was raised from")[0]
             raise ConfigError(f"cannot make {name}: {reason}") from error
         if not isinstance(example, gymnasium.Env):
@@ -56,7 +73,7 @@ class GymnasiumSource(HostSource):
         super().__init__(f"gymnasium:{name}", spec)
 
     def open(self, seeds: Sequence[int]) -> "GymnasiumPool":
-        makers: list[Callable[[], Any]] = [self.make] * len(seeds)
+        makers: list[Callable[[], Any]] = [functools.partial(_Plain, self.make)] * len(seeds)
         mode = AutoresetMode.SAME_STEP
         if self.processes:
             # Forking a process that runs JAX can deadlock.

@@ -16,7 +16,7 @@ from jaxrl.networks.distributions import (
     masked,
 )
 from jaxrl.networks.recurrent import Core
-from jaxrl.networks.torsos import features_of, init_torso
+from jaxrl.networks.torsos import features_of, init_module
 from jaxrl.spaces import Action, Discrete, MultiDiscrete
 
 Params = dict[str, Any]
@@ -80,7 +80,7 @@ class ActorCriticNetwork:
     def init(self, key: jax.Array, x: Any) -> Params:
         keys, params = jax.random.split(key, 6), {}
         for index, branch in enumerate(self._branches):
-            params[f"{branch}torso"] = init_torso(self.torso, keys[index], x)
+            params[f"{branch}torso"] = init_module(self.torso, keys[index], x)
             features = features_of(self.torso, params[f"{branch}torso"], x)
             if self.core is not None:
                 carry, ends = jnp.zeros((1, self.core.carry_size)), jnp.zeros((1, 1), bool)

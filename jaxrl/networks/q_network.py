@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxrl.config import DQNConfig
 from jaxrl.errors import ConfigError
 from jaxrl.networks.conv import hidden_init
-from jaxrl.networks.torsos import Branches, ResNet, Stack, features_of, init_torso
+from jaxrl.networks.torsos import Branches, ResNet, Stack, features_of, init_module
 from jaxrl.spaces import Discrete, EnvSpec
 
 
@@ -79,7 +79,7 @@ class QNetwork:
 
     def init(self, key: jax.Array, x: Any) -> dict[str, Any]:
         torso_key, head_key = jax.random.split(key)
-        torso = init_torso(self.torso, torso_key, x)
+        torso = init_module(self.torso, torso_key, x)
         return {"torso": torso, "head": self.head.init(head_key, features_of(self.torso, torso, x))}
 
     def apply(self, params: dict[str, Any], x: Any, keys: jax.Array | None = None) -> Any:

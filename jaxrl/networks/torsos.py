@@ -29,12 +29,12 @@ STACKS: dict[str, Layers] = {
 }
 
 
-def init_torso(torso: nn.Module, key: jax.Array, x: Any) -> Any:
-    variables = torso.init(key, x)
+def init_module(module: nn.Module, key: jax.Array, x: Any) -> Any:
+    variables = module.init(key, x)
     for collection in variables.keys() - {"params"}:
         raise ConfigError(
-            f"{type(torso).__name__} keeps {collection!r} beside its parameters, which jaxrl would "
-            "not update; for BatchNorm, use LayerNorm or GroupNorm"
+            f"{type(module).__name__} keeps {collection!r} beside its parameters, which jaxrl "
+            "would not update; for BatchNorm, use LayerNorm or GroupNorm"
         )
     return variables
 

@@ -7,9 +7,12 @@ a2c-cartpole:
 a2c-minatar:
   env: Breakout-MinAtar
   total_steps: 5_000_000
+  network: [128, 128]
   num_envs: 64
+  rollout_length: 20
   lr: [[0, 2e-3], [5_000_000, 1e-4]]
-  mark: 10
+  entropy_coef: [[0, 0.1], [5_000_000, 0.01]]
+  mark: 15
 
 a2c-pong:
   env: Pong-v5

@@ -14,11 +14,8 @@ a3c-pendulum:
   mark: -300
 
 a3c-minatar:
-  env: Breakout-MinAtar
-  total_steps: 4_000_000
-  num_envs: 64
-  lr: [[0, 1e-3], [4_000_000, 1e-4]]
-  mark: 10
+  base: a2c-minatar
+  mark: 15
 
 # The settings of RLlib's tuned example.
 a3c-pong:

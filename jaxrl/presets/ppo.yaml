@@ -32,7 +32,8 @@ ppo-minatar-breakout:
   num_envs: 64
   num_epochs: 2
   minibatch_size: 1024
-  lr: [[0, 3e-3], [10_000_000, 1e-5]]
+  lr: [[0, 3e-3], [10_000_000, 1e-4]]
+  entropy_coef: [[0, 0.2], [10_000_000, 0.01]]  # with less, Breakout settles into a short loop
   mark: 28
   reference: [28, gymnax]
 

@@ -16,6 +16,7 @@ Settings = dict[str, Any]
 
 DEFAULT_STEPS = 10_000_000
 _ADAM_EPSILON = 1e-8
+_SUMMED = ("A2C", "A3C", "IMPALA")
 _PRIORITIES = (
     "prioritized_replay_alpha",
     "prioritized_replay_beta",
@@ -34,30 +35,43 @@ _BUFFERS = {
 }
 
 
-def translate(keys: Keys) -> Config:
+def translate(keys: Keys, changes: Settings) -> Config:
+    """`changes` are settings of ours, which take precedence."""
     if "run" not in keys:
         raise ConfigError(f"run is missing; choose from {', '.join(_ALGORITHMS)}")
-    algorithm = keys.choose("run", *_ALGORITHMS)
-    settings, spec = environment(keys)
+    algorithm, changes = keys.choose("run", *_ALGORITHMS), dict(changes)
+    settings, spec = environment(keys, changes.pop("env", None), changes.pop("env_kwargs", None))
     settings |= model.network(keys, spec)
     settings |= {
         "gamma": keys.take("gamma", t.Fraction, 0.99),
         "seed": keys.take("seed", t.Seed, 0),
     }
     settings |= {"agent": algorithm.lower(), "optimizer": keys.choose("opt_type", "adam")}
-    gpus = keys.take("num_gpus", t.Weight, 0) + keys.take("num_gpus_per_learner", t.Weight, 0)
+    learners = max(1, keys.take("num_learners", t.Whole, 1))
+    gpus = keys.take("num_gpus", t.Weight, 0) + learners * keys.take(
+        "num_gpus_per_learner", t.Weight, 0
+    )
+    if each := keys.take("train_batch_size_per_learner", t.Count):
+        keys.give("train_batch_size", each * learners, "train_batch_size_per_learner")
     settings["devices"] = max(1, math.ceil(gpus))
     settings |= _ALGORITHMS[algorithm](keys, spec, settings)
-    config = as_config(settings).resolve(spec.traits, "cpu").replace(precision="auto")
-    config = config.replace(**_stop(keys, config))
+    config = as_config(settings, **changes).resolve(spec.traits, "cpu")
+
+    found = _stop(keys, config, "total_steps" in changes) | {"precision": "auto"}
+    if algorithm in _SUMMED:
+        # Its loss is a sum over the batch, and ours the mean. Adam is blind to that, but for these.
+        clip, size = config.max_grad_norm, config.rollout_size
+        found |= {"max_grad_norm": clip and clip / size, "optimizer_eps": _ADAM_EPSILON / size}
     keys.refuse_rest(algorithm)
-    return config.replace(devices=sizes.devices(keys, config, gpus))
+    if "devices" not in changes:
+        found["devices"] = sizes.devices(keys, config, gpus)
+    return config.replace(**{name: x for name, x in found.items() if name not in changes})
 
 
 def _scheduled(keys: Keys, name: str, default: float) -> Any:
     if (schedule := keys.take(f"{name}_schedule", t.Schedule)) is None:
         return keys.take(name, t.Schedule, default)
-    keys.moot(f"beside {name}_schedule", name)
+    keys.no_effect(f"beside {name}_schedule", name)
     return schedule
 
 
@@ -65,7 +79,7 @@ def _actor_critic(keys: Keys, spec: EnvSpec, lr: float, entropy: float, shared: 
     keys.choose("use_gae", True)
     keys.choose("use_critic", True)
     if not (continuous := isinstance(spec.action, Box)):
-        keys.moot("on discrete actions", "model.free_log_std")
+        keys.no_effect("on discrete actions", "model.free_log_std")
     filtered = keys.choose("observation_filter", "NoFilter", "MeanStdFilter")
     return {
         "lr": _scheduled(keys, "lr", lr),
@@ -78,39 +92,39 @@ def _actor_critic(keys: Keys, spec: EnvSpec, lr: float, entropy: float, shared: 
     }
 
 
-def _summed(lr: float, fragment: int, batch: int, shape: Callable[..., Settings]) -> Any:
-    """An algorithm whose loss is a sum over the batch, where ours is the mean."""
+def _a2c(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
+    return _plain_gradient(keys, spec, 1e-4, sizes.a2c, sizes.sampling(keys, 2, 20, 200))
 
-    def algorithm(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
-        if shape is sizes.impala:
-            keys.choose("vtrace", True)
-            keys.choose("num_sgd_iter", 1)
-        elif shape is sizes.a3c:
-            keys.moot("in A3C", "train_batch_size")
-        recurrent, longest = model.memory(keys)
-        settings = shape(keys, sizes.sampling(keys, 2, fragment, batch), longest) | recurrent
-        size = as_config(common | settings).rollout_size
-        clip = keys.take("grad_clip", t.Positive | None, 40)
-        return (
-            settings
-            | _actor_critic(keys, spec, lr, entropy=0.01, shared=True)
-            | {
-                "value_coef": keys.take("vf_loss_coeff", t.Weight, 0.5),
-                "normalize_advantages": False,
-                # Adam is blind to the gradient's scale, but for these two.
-                "max_grad_norm": clip and clip / size,
-                "optimizer_eps": _ADAM_EPSILON / size,
-            }
-        )
 
-    return algorithm
+def _a3c(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
+    keys.no_effect("in A3C", "train_batch_size")
+    return _plain_gradient(keys, spec, 1e-4, sizes.a3c, sizes.sampling(keys, 2, 10, 200))
+
+
+def _impala(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
+    keys.choose("vtrace", True)
+    keys.choose("num_sgd_iter", 1)
+    return _plain_gradient(keys, spec, 5e-4, sizes.impala, sizes.sampling(keys, 2, 50, 500))
+
+
+def _plain_gradient(
+    keys: Keys, spec: EnvSpec, lr: float, shape: Callable[..., Settings], given: sizes.Sampling
+) -> Settings:
+    recurrent, longest = model.memory(keys)
+    own = {
+        "value_coef": keys.take("vf_loss_coeff", t.Weight, 0.5),
+        "normalize_advantages": False,
+        "max_grad_norm": keys.take("grad_clip", t.Positive | None, 40),
+    }
+    shared = _actor_critic(keys, spec, lr, entropy=0.01, shared=True)
+    return shape(keys, given, longest) | recurrent | shared | own
 
 
 def _ppo(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
     recurrent, longest = model.memory(keys)
     penalty = keys.take("kl_coeff", t.Weight, 0.2) * keys.take("use_kl_loss", bool, True)
     if not penalty:
-        keys.moot("without a KL penalty", "kl_target")
+        keys.no_effect("without a KL penalty", "kl_target")
     return (
         sizes.ppo(keys, sizes.sampling(keys, 2, 200, 4000), longest, common["devices"])
         | recurrent
@@ -140,10 +154,10 @@ def _dqn(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
     if period < rollout:
         keys.notes.append(f"target_network_update_freq {period} is rounded to a rollout, {rollout}")
     if (atoms := keys.take("num_atoms", t.Count, 1)) == 1:
-        keys.moot("while num_atoms is 1", "v_min", "v_max")
+        keys.no_effect("while num_atoms is 1", "v_min", "v_max")
     horizon = keys.take("schedule_max_timesteps", t.Steps, 100_000)
     if "exploration_config.epsilon_timesteps" in keys:
-        keys.moot("beside epsilon_timesteps", "exploration_fraction")
+        keys.no_effect("beside epsilon_timesteps", "exploration_fraction")
     span = round(horizon * keys.take("exploration_fraction", t.Weight, 0.1))
     span = max(1, keys.take("exploration_config.epsilon_timesteps", t.Whole, span))
     return _priorities(keys, horizon) | {
@@ -176,9 +190,11 @@ def _dqn(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
 def _priorities(keys: Keys, horizon: int) -> Settings:
     by_type = _BUFFERS[keys.choose("replay_buffer_config.type", *_BUFFERS)]
     if not keys.take("prioritized_replay", bool, by_type):
-        keys.moot("without prioritized replay", *_PRIORITIES)
+        keys.no_effect("without prioritized replay", *_PRIORITIES)
         return {"prioritized": False}
     alpha, beta, final, steps, share = _PRIORITIES
+    if steps in keys:
+        keys.no_effect(f"beside {steps}", share)
     first = keys.take(beta, t.Fraction, 0.4)
     last = keys.take(final, t.Fraction, first)
     span = max(1, keys.take(steps, t.Whole, round(horizon * keys.take(share, t.Weight, 0.2))))
@@ -189,15 +205,19 @@ def _priorities(keys: Keys, horizon: int) -> Settings:
     }
 
 
-def _stop(keys: Keys, config: Config) -> Settings:
+def _stop(keys: Keys, config: Config, overridden: bool) -> Settings:
     steps = keys.take("stop.timesteps_total", t.Steps)
     if iterations := keys.take("stop.training_iteration", t.Count):
         least = keys.take("timesteps_per_iteration", t.Whole, 1000 * (config.agent == "dqn"))
         each = max(1, -(-least // config.rollout_size)) * config.rollout_size
+        if timed := [name for name in keys.ignored if name.startswith("min_") and "time" in name]:
+            raise ConfigError(
+                f"stop.training_iteration with {timed[0]} depends on speed; use timesteps_total"
+            )
         keys.notes.append(f"a training_iteration counts as {each:,} steps")
         steps = min(steps or iterations * each, iterations * each)
     keys.ignore("timesteps_per_iteration")
-    if steps is None:
+    if steps is None and not overridden:
         keys.notes.append(f"stop has no timesteps_total; this run takes {DEFAULT_STEPS:,} at most")
     return {
         "total_steps": steps or DEFAULT_STEPS,
@@ -207,9 +227,9 @@ def _stop(keys: Keys, config: Config) -> Settings:
 
 
 _ALGORITHMS: dict[str, Callable[[Keys, EnvSpec, Settings], Settings]] = {
-    "A2C": _summed(lr=1e-4, fragment=20, batch=200, shape=sizes.a2c),
-    "A3C": _summed(lr=1e-4, fragment=10, batch=200, shape=sizes.a3c),
-    "IMPALA": _summed(lr=5e-4, fragment=50, batch=500, shape=sizes.impala),
+    "A2C": _a2c,
+    "A3C": _a3c,
+    "IMPALA": _impala,
     "PPO": _ppo,
     "DQN": _dqn,
 }

@@ -3,9 +3,9 @@
 import os
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from jaxrl.config import as_config
+from jaxrl.config import Config, to_yaml
 from jaxrl.config import types as t
 from jaxrl.config.files import by_name, plain, read_file
 from jaxrl.config.trials import Trial, combinations
@@ -13,9 +13,17 @@ from jaxrl.errors import ConfigError
 from jaxrl.rllib.algorithms import translate
 from jaxrl.rllib.keys import RAY_ONLY, Keys
 
-MAX_RUNS = 1000
+MAX_RUNS = 1000  # fewer than a sweep's, since each is translated against its environment
 
-Path = tuple[Any, ...]
+Route = tuple[Any, ...]  # the keys that lead to a value
+
+
+class _Point(NamedTuple):
+    """One combination of an experiment's grids."""
+
+    labels: dict[str, Any]
+    keys: Keys
+    samples: int
 
 
 def from_rllib(path: str | os.PathLike[str], /, **changes: Any) -> list[Trial]:
@@ -30,24 +38,15 @@ def from_rllib(path: str | os.PathLike[str], /, **changes: Any) -> list[Trial]:
     told: list[Keys] = []
     name = None
     try:
-        planned: dict[Any, list[Any]] = {}
+        planned: dict[Any, list[_Point]] = {}
+        counted = 0
         for name, experiment in content.items():  # all are counted before any is translated
-            planned[name] = _points(experiment, MAX_RUNS - sum(map(len, planned.values())))
+            planned[name] = _points(experiment, MAX_RUNS - counted)
+            counted += sum(point.samples for point in planned[name])
         for name, points in planned.items():
-            for labels, keys, sample in points:
-                if sample == 0:
-                    keys.override(**{x: changes[x] for x in ("env", "seed") if x in changes})
-                    config = translate(keys)
-                    rest = {x: value for x, value in changes.items() if x not in ("env", "seed")}
-                    config = as_config(config, **rest)
-                    told.append(keys)
-                named = {"experiment": str(name)} if len(content) > 1 else {}
-                trial = Trial(named | labels, config.replace(seed=config.seed + sample))
-                # A grid over something that makes no difference here collapses.
-                if not any(
-                    x.config == trial.config and x.labels.items() >= named.items() for x in trials
-                ):
-                    trials.append(trial)
+            named = {"experiment": str(name)} if len(content) > 1 else {}
+            trials += [Trial(named | x.labels, x.config) for x in _trials(points, changes)]
+            told += [point.keys for point in points]
     except ConfigError as error:
         raise ConfigError(f"{path}, experiment {str(name)[:80]}: {error}") from None
 
@@ -60,24 +59,36 @@ def from_rllib(path: str | os.PathLike[str], /, **changes: Any) -> list[Trial]:
     return trials
 
 
-def _points(experiment: Any, most: int) -> list[tuple[dict[str, Any], Keys, int]]:
-    """Each run's labels, its keys, and its number among the samples."""
-    grids = dict(_grids(experiment, ()))
-    named = {_name(path): values for path, values in grids.items()}
-    for name in named.keys() & RAY_ONLY:
-        named[name] = named[name][:1] if isinstance(named[name], list) else named[name]
-    points: list[tuple[dict[str, Any], Keys, int]] = []
-    for picked in combinations(named, 1, most):
+def _points(experiment: Any, most: int) -> list[_Point]:
+    grids = {_name(route): values for route, values in _grids(experiment, ())}
+    for name in grids.keys() & RAY_ONLY:
+        grids[name] = grids[name][:1] if isinstance(grids[name], list) else grids[name]
+    points = []
+    for picked in combinations(grids, 1, most):
         keys = Keys(_filled(experiment, (), picked))
-        samples = keys.take("num_samples", t.Count, 1)
-        if len(points) + samples > most:
-            raise ConfigError(f"num_samples and the grids make over {MAX_RUNS:,} runs, the limit")
-        labels = {x: plain(picked[x]) for x in picked if x not in RAY_ONLY and x != "seed"}
-        points += [(labels, keys, sample) for sample in range(samples)]
+        points.append(_Point(plain(picked), keys, keys.take("num_samples", t.Count, 1)))
+    if sum(point.samples for point in points) > most:
+        raise ConfigError(f"num_samples and the grids make over {MAX_RUNS:,} runs, the limit")
     return points
 
 
-def _name(path: Path) -> str:
+def _trials(points: list[_Point], changes: dict[str, Any]) -> list[Trial]:
+    """A grid over something that makes no difference here collapses, and leaves no label."""
+    kept: dict[str, tuple[_Point, Config]] = {}
+    for point in points:
+        config = translate(point.keys, changes)
+        kept.setdefault(to_yaml(config), (point, config))
+    first = points[0].labels
+    varying = [x for x in first if any(point.labels[x] != first[x] for point, _ in kept.values())]
+    trials = []
+    for point, config in kept.values():
+        labels = {x: point.labels[x] for x in varying if x != "seed" or point.samples > 1}
+        seeds = range(config.seed, config.seed + point.samples)
+        trials += [Trial(labels, config.replace(seed=seed)) for seed in seeds]
+    return trials
+
+
+def _name(path: Route) -> str:
     return ".".join(map(str, path)).lower().removeprefix("config.")
 
 
@@ -91,7 +102,7 @@ def _is_grid(node: Any) -> bool:
     return isinstance(node, Mapping) and [str(key).lower() for key in node] == ["grid_search"]
 
 
-def _grids(node: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+def _grids(node: Any, path: Route) -> Iterator[tuple[Route, Any]]:
     if _is_grid(node):
         yield path, next(iter(node.values()))
         return
@@ -99,7 +110,7 @@ def _grids(node: Any, path: Path) -> Iterator[tuple[Path, Any]]:
         yield from _grids(child, (*path, key))
 
 
-def _filled(node: Any, path: Path, picked: dict[str, Any]) -> Any:
+def _filled(node: Any, path: Route, picked: dict[str, Any]) -> Any:
     if _is_grid(node):
         return picked[_name(path)]
     filled = {key: _filled(child, (*path, key), picked) for key, child in _children(node)}

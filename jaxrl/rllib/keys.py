@@ -84,14 +84,15 @@ class Keys:
             name = _USUAL.get(spelling, spelling)
             if name in RAY_ONLY:
                 self.ignored.append(spelling)
-            elif self._left.setdefault(name, (spelling, value))[1] != value:
-                raise ConfigError(f"{self._left[name][0]} and {spelling} disagree; keep one")
+            else:
+                self.give(name, value, spelling)
+
+    def give(self, name: str, value: Any, spelling: str) -> None:
+        if self._left.setdefault(name, (spelling, value))[1] not in (value,):
+            raise ConfigError(f"{self._left[name][0]} and {spelling} disagree; keep one")
 
     def __contains__(self, name: str) -> bool:
         return name in self._left
-
-    def override(self, **values: Any) -> None:
-        self._left |= {name: (name, value) for name, value in values.items()}
 
     def take(self, name: str, kind: Any, default: Any = None) -> Any:
         """Null stands for the default, unless `kind` allows it."""
@@ -122,12 +123,13 @@ class Keys:
         if name in self._left:
             self.ignored.append(self._left.pop(name)[0])
 
-    def moot(self, reason: str, *names: str) -> None:
+    def no_effect(self, reason: str, *names: str) -> None:
         """Keys that do nothing in this experiment, in RLlib either."""
         if given := [self._left.pop(name)[0] for name in names if name in self._left]:
             self.notes.append(f"no effect {reason}: {', '.join(given)}")
 
     def refuse_rest(self, algorithm: str) -> None:
+        self.no_effect("while null", *(x for x, (_, value) in self._left.items() if value is None))
         for spelling, _ in self._left.values():
             known = [*self._asked, *RAY_ONLY, *(x for x in _USUAL if _USUAL[x] in self._asked)]
             raise unknown(f"or unsupported {algorithm} key", spelling, sorted(known))

@@ -18,11 +18,11 @@ _ACTIVATIONS = ("tanh", "relu", "elu", "silu", "swish")
 def network(keys: Keys, spec: EnvSpec) -> dict[str, Any]:
     keys.choose("model.use_attention", False)
     if not {"pixels", "grid"} & set(spec.traits):
-        keys.moot("on vector observations", "model.conv_filters", "model.conv_activation")
+        keys.no_effect("on vector observations", "model.conv_filters", "model.conv_activation")
         layers = keys.take("model.fcnet_hiddens", list[t.Count], [256, 256])
         return {"network": layers, "activation": _activation(keys, "fcnet", "tanh")}
 
-    keys.moot("on images", "model.fcnet_hiddens", "model.fcnet_activation")
+    keys.no_effect("on images", "model.fcnet_hiddens", "model.fcnet_activation")
     size: Any = () if spec.observation.leaves else spec.observation.image_shape[:2]
     usual = _FILTERS.get(size[0]) if len(set(size)) == 1 else None
     filters = keys.take("model.conv_filters", list[tuple[t.Count, t.Pair, t.Pair]], usual)
@@ -35,7 +35,7 @@ def network(keys: Keys, spec: EnvSpec) -> dict[str, Any]:
 def memory(keys: Keys) -> tuple[dict[str, Any], int | None]:
     """The recurrent settings, and the longest sequence that gradients flow through."""
     if not keys.take("model.use_lstm", bool, False):
-        keys.moot("without use_lstm", "model.lstm_cell_size", "model.max_seq_len")
+        keys.no_effect("without use_lstm", "model.lstm_cell_size", "model.max_seq_len")
         return {}, None
     size = keys.take("model.lstm_cell_size", t.Count, 256)
     return {"recurrent": "lstm", "recurrent_size": size}, keys.take(

@@ -24,11 +24,7 @@ def sampling(keys: Keys, workers: int, fragment: int, batch: int) -> Sampling:
     """The arguments are the algorithm's defaults."""
     workers = max(1, keys.take("num_workers", t.Whole, workers))  # 0 means one local sampler
     envs = workers * keys.take("num_envs_per_worker", t.Count, 1)
-    learners = max(1, keys.take("num_learners", t.Whole, 1))
-    each = keys.take("train_batch_size_per_learner", t.Count)
-    batch = keys.take("train_batch_size", t.Count, each * learners if each else batch)
-    if each and batch != each * learners:
-        raise ConfigError("train_batch_size and train_batch_size_per_learner disagree; keep one")
+    batch = keys.take("train_batch_size", t.Count, batch)
     if batch > MAX_BATCH:
         raise ConfigError(f"train_batch_size should be at most {MAX_BATCH:,}")
     given = keys.take("rollout_fragment_length", t.Count | t.Auto, fragment)

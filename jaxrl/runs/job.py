@@ -20,13 +20,13 @@ from jaxrl.runners.state import TrainState
 from jaxrl.runs.metrics import History, MetricsLog, Record
 from jaxrl.runs.programs import Programs
 from jaxrl.runs.signals import StopRequests
-from jaxrl.runs.stopping import rule_met
+from jaxrl.runs.stopping import RULES, rule_met
 from jaxrl.runs.storage import checkpoint, directory, series
 
 Callback = Callable[[Record], Any]
 """Gets each log point's metrics. Returning True stops the run."""
 
-_RULES = (None, "total_steps", "stop_seconds", "stop_return")
+_RULES = (None, *RULES)
 
 
 class View(Protocol):
@@ -52,7 +52,7 @@ class Job(contextlib.ExitStack):
     """Inside its `with` block: `claim`, `load`, then `note` each chunk until it has `ended`.
 
     Attributes:
-        ended: Why it trains no further: a setting's name, "callback" or "signal".
+        ended: Why it trains no further: a setting's name, "callback", "signal" or "divergence".
     """
 
     def __init__(
@@ -152,16 +152,21 @@ class Job(contextlib.ExitStack):
             raise error
         return record
 
+    def abandon(self) -> None:
+        """End a run that has met NaN. What it saved before stays."""
+        self.ended = "divergence"
+        self.wait_for_save()
+
     def wait_for_save(self) -> None:
         self._saver.check(wait=True)
 
-    def _call_back(self) -> tuple[bool, Exception | None]:
+    def _call_back(self) -> tuple[bool, BaseException | None]:
         """Whether to stop, and what the callback raised: that waits until the run is saved."""
         if self._callback is None or not self.writes:
             return False, None
         try:
             answer = self._callback(dict(self.log.records[-1]))
-        except Exception as error:
+        except BaseException as error:
             return True, error
         return isinstance(answer, bool | np.bool_ | jax.Array) and bool(answer), None
 

@@ -1,7 +1,6 @@
 """How fast a config trains on each kind of device, where its time goes, and where to put it."""
 
 import dataclasses
-import math
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +9,6 @@ import jax
 import numpy as np
 
 from jaxrl.config import Config, as_config
-from jaxrl.runners.chunk import blank_learner
 from jaxrl.runners.make import make_train
 from jaxrl.runners.state import TrainState
 from jaxrl.runners.train import Train
@@ -18,10 +16,6 @@ from jaxrl.runs.advice import advice
 from jaxrl.runs.time_split import time_split
 
 _CHUNK_STEPS = 2048
-# Parameters x environments. With learning, a CPU needs milliseconds for each such step, and an
-# accelerator launches all of its kernels in less. Past it, timing the CPU would be a waste.
-_HEAVY = 10_000_000
-_MARGIN = 1.1  # by which the CPU has to win, so that noise does not move a run between devices
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,28 +43,10 @@ def profile(config: Config | Mapping[str, Any], seconds: float = 3.0) -> list[Pr
     """Time a config for `seconds` on its `platform`, or else on each there is; fastest first."""
     config, found = as_config(config), []
     for platform in [config.platform] if config.platform else platforms():
-        train, state, speed, start, records = _time(config, platform, seconds)
+        train, state, speed, start, records = time_on(config, platform, seconds)
         summary, shares = describe_split(train, state, speed, records, seconds / 10)
         found.append(Profile(platform, speed, start, shares, summary, advice(train, shares)))
     return sorted(found, key=lambda profile: -profile.steps_per_second)
-
-
-def place(config: Config, earlier: dict[str, Any] | None) -> tuple[Config, str]:
-    """`config` on the kind of device that suits it, and why. `earlier` is its run's record."""
-    choices = platforms()
-    if config.platform is not None or len(choices) == 1:
-        return config, ""
-    if earlier and (kept := earlier["config"]["platform"]) in choices:
-        return config.replace(platform=kept), " (as at its last start; platform overrides that)"
-    train = make_train(config)
-    if config.devices + vars(config).get("actor_devices", 0) > 1 or _is_heavy(train):
-        return config.replace(platform=choices[0]), ""
-    default, cpu = (_time(config, platform, 0.5)[2] for platform in choices)
-    chosen = "cpu" if cpu > _MARGIN * default else choices[0]
-    why = (
-        f" ({cpu:,.0f} steps/s on the cpu, {default:,.0f} on the {choices[0]}; platform overrides)"
-    )
-    return config.replace(platform=chosen), why
 
 
 def describe_split(
@@ -90,15 +66,7 @@ def describe_split(
     return "time: " + ", ".join(f"{part} {share:.0%}" for part, share in shares.items()), shares
 
 
-def _is_heavy(train: Train) -> bool:
-    """Whether a step of all environments is plainly too much for a CPU."""
-    if "pixels" in train.source.spec.traits:
-        return True
-    size = sum(math.prod(x.shape) for x in jax.tree.leaves(blank_learner(train.agent).params))
-    return size * train.config.num_envs > _HEAVY
-
-
-def _time(config: Config, platform: str, seconds: float) -> tuple[Train, Any, float, float, Any]:
+def time_on(config: Config, platform: str, seconds: float) -> tuple[Train, Any, float, float, Any]:
     """The training, its last state, its speed, the time to start, and the chunks' metrics."""
     began = time.perf_counter()
     # Replay starts learning at once, as it does for most of a run.

@@ -1,7 +1,6 @@
 """`run`: train with progress, logs and checkpoints, or go on where that stopped."""
 
 import os
-import signal
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +14,8 @@ from jaxrl.config import Config, as_config
 from jaxrl.runners.state import TrainState
 from jaxrl.runs.console import Display, describe
 from jaxrl.runs.job import Callback, Job
-from jaxrl.runs.profiling import describe_split, place
+from jaxrl.runs.placing import place
+from jaxrl.runs.profiling import describe_split
 from jaxrl.runs.programs import Programs
 from jaxrl.runs.signals import StopRequests, leave
 from jaxrl.runs.storage import directory
@@ -60,9 +60,7 @@ def run(
                 state = job.train_alone(state, stop, display.show)
                 job.wait_for_save()
             if number := job.signal or stop.received:
-                name = signal.Signals(number).name
-                display.say(f"{name}: saved step {job.step:,}; run the same again to resume")
-                leave(number)
+                leave(number, display.say, f"step {job.step:,}")
             _sum_up(job, state, job.step - first, display)
 
     records = job.log.records

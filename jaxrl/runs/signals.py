@@ -4,13 +4,15 @@ import os
 import signal
 import socket
 import threading
+from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
 
-def leave(number: int) -> NoReturn:
+def leave(number: int, say: Callable[[str], None], saved: str) -> NoReturn:
     """End the program as the signal asked, so that a script does not go on half trained."""
+    say(f"{signal.Signals(number).name}: saved {saved}; run the same again to resume")
     raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 
 

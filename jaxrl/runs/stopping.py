@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from jaxrl.config import Config
 from jaxrl.runs.metrics import Record
 
+RULES = ("total_steps", "stop_seconds", "stop_return")
+
 
 def recent_return(records: Sequence[Record], episodes: int) -> float | None:
     """The mean over the newest log points that hold `episodes` episodes; None before that many."""

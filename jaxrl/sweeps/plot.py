@@ -27,13 +27,15 @@ class Curve(NamedTuple):
     """The runs of one setting."""
 
     settings: dict[str, Any]
-    runs: list[np.ndarray]  # each (2, log points): x and y
+    runs: dict[int, np.ndarray]  # by seed, each (2, log points): x and y
+    first: Path
 
     def band(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """x, the IQM, and its interval. A run that ended early keeps its last value."""
-        start, end = max(run[0, 0] for run in self.runs), max(run[0, -1] for run in self.runs)
+        runs = self.runs.values()
+        start, end = max(run[0, 0] for run in runs), max(run[0, -1] for run in runs)
         x = np.linspace(start, end, _POINTS)
-        values = np.stack([np.interp(x, *run) for run in self.runs], -1)
+        values = np.stack([np.interp(x, *run) for run in runs], -1)
         return x, statistics.iqm(values), statistics.interval(values, statistics.iqm)
 
 
@@ -91,9 +93,11 @@ def read_curves(dirs: Iterable[Folder], column: str, metric: str) -> list[Curve]
         records = read_log(run_dir)
         known.update(*records)
         if points := [(record[column], record[metric]) for record in records if metric in record]:
-            if not any(curve.settings == settings for curve in curves):
-                curves.append(Curve(settings, []))
-            next(c for c in curves if c.settings == settings).runs.append(np.array(points).T)
+            # Two runs of one seed differ in something that is not stored, such as a lambda.
+            alike = (x for x in curves if x.settings == settings and config["seed"] not in x.runs)
+            if (curve := next(alike, None)) is None:
+                curves.append(curve := Curve(settings, {}, run_dir))
+            curve.runs[config["seed"]] = np.array(points).T
     if not curves:
         raise unknown("metric", metric, known) if known else ConfigError("nothing is logged yet")
     return curves
@@ -102,12 +106,15 @@ def read_curves(dirs: Iterable[Folder], column: str, metric: str) -> list[Curve]
 def _labels(curves: Sequence[Curve]) -> list[str]:
     """Each curve's agent, and the settings in which it differs from others of that agent."""
     labels = []
-    for own, _ in curves:
-        peers = [other for other, _ in curves if other["agent"] == own["agent"]]
+    for own, *_ in curves:
+        peers = [other for other, *_ in curves if other["agent"] == own["agent"]]
         flat = [x | x.get("loss_coefs", {}) | {"loss_coefs": None} for x in (own, *peers)]
         differing = [f"{k}={v}" for k, v in flat[0].items() if any(x.get(k, v) != v for x in flat)]
         labels.append(" ".join([own["agent"], *differing])[:80])
-    return labels
+    return [
+        label if labels.count(label) == 1 else f"{label} {Path(*curve.first.parts[-2:])}"
+        for label, curve in zip(labels, curves, strict=True)
+    ]
 
 
 def _literal(text: str) -> str:

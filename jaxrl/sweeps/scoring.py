@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from jaxrl.runs.job import Job
+from jaxrl.runs.stopping import RULES
 from jaxrl.runs.storage import atomic, series
 
 _FILE = "score.json"
@@ -11,9 +12,8 @@ _FILE = "score.json"
 
 def _terms(job: Job, episodes: int) -> dict[str, Any]:
     """What the score holds for."""
-    limits = ("total_steps", "stop_return", "stop_episodes", "stop_seconds")
-    saved = [path.name for path in series.checkpoints(job.path)[:1]]
-    return {x: getattr(job.train.config, x) for x in limits} | {"episodes": episodes, "of": saved}
+    limits = {name: getattr(job.train.config, name) for name in (*RULES, "stop_episodes")}
+    return limits | {"episodes": episodes, "checkpoint": series.newest_step(job.path)}
 
 
 def write(job: Job, episodes: int, score: float | None, error: str | None = None) -> None:

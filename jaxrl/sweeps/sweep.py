@@ -1,7 +1,6 @@
 """`sweep`: many seeds and settings from one call, each an ordinary run."""
 
 import os
-import signal
 import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -57,6 +56,7 @@ def run_trials(
     path, programs = Path(run_dir).expanduser().resolve(), Programs()
     if at_once is not None and (not isinstance(at_once, int) or at_once < 1):
         raise ConfigError(f"at_once should be a count from 1, got {at_once!r}")
+    trials = [Trial(labels, as_config(config)) for labels, config in trials]
     if not trials:
         raise ConfigError("there are no runs to train")
     for folder, count in Counter(trial.folder for trial in trials).items():
@@ -82,9 +82,7 @@ def run_trials(
             if not stop.received:
                 workers.train(group, at_once)
     if stop.received:
-        name = signal.Signals(stop.received).name
-        progress.display.say(f"{name}: saved; run the same again to resume")
-        leave(stop.received)
+        leave(stop.received, progress.display.say, "every run")
 
     runs = []
     for trial, job in zip(trials, jobs, strict=True):

@@ -3,9 +3,7 @@
 import contextlib
 import functools
 import itertools
-import os
 import queue
-import resource
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,16 +12,14 @@ from typing import Any
 import jax
 
 from jaxrl.errors import NonFiniteError
-from jaxrl.runners.batch import Batch, BatchProgram, Member, room, state_bytes
-from jaxrl.runners.compiled import CompiledTrain
+from jaxrl.runners.batch import Batch, BatchProgram, Member
 from jaxrl.runs.evaluation import episodes_for
 from jaxrl.runs.job import Alone, Job, View
 from jaxrl.runs.programs import Programs
 from jaxrl.runs.signals import StopRequests
 from jaxrl.runs.storage import series
 from jaxrl.sweeps import scoring
-
-_FILES_PER_RUN = 4  # that it holds open, and one to spare
+from jaxrl.sweeps.plan import plan
 
 
 class Workers:
@@ -39,26 +35,12 @@ class Workers:
 
     def train(self, jobs: Sequence[Job], at_once: int | None) -> None:
         """Train and score runs that share one program."""
-        train = jobs[0].train
-        if not isinstance(train, CompiledTrain) or train.config.devices > 1:
-            self._spread([functools.partial(self._alone, job) for job in jobs], [None])
-            return
-        on_cpu = train.placement.platform == "cpu"
-        default = train.placement.platform == jax.default_backend()
-        devices = jax.local_devices()[: len(jobs)] if default else [None]
-        # On a CPU a thread for each core is faster than `vmap`, and needs no second program.
-        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _FILES_PER_RUN // len(devices)
-        most = min(files, at_once or (1 if on_cpu else len(jobs)), -(-len(jobs) // len(devices)))
-        if most > 1:
-            program = BatchProgram(train, len(jobs), most, room(train, len(devices)))
+        devices, program = plan(jobs[0].train, len(jobs), at_once)
+        if program is None:
+            tasks = [functools.partial(self._alone, job) for job in jobs]
+        else:
             batches = _batches(jobs, program.size)
             tasks = [functools.partial(self._together, program, batch) for batch in batches]
-        else:
-            tasks = [functools.partial(self._alone, job) for job in jobs]
-            if on_cpu:
-                fitting = int(room(train, 1) // (2 * state_bytes(train)))
-                count = min(max(len(os.sched_getaffinity(0)), len(devices)), max(1, fitting))
-                devices = list(itertools.islice(itertools.cycle(devices), count))
         self._spread(tasks, devices)
 
     def _spread(self, tasks: Sequence[Callable[[], None]], devices: Sequence[Any]) -> None:
@@ -69,7 +51,7 @@ class Workers:
 
         def work(device: Any) -> None:
             try:
-                with jax.default_device(None if device == jax.local_devices()[0] else device):
+                with jax.default_device(device):
                     while not self._stop.received and (task := waiting.get()):
                         task()
             except BaseException:
@@ -123,8 +105,7 @@ class Workers:
         try:
             yield
         except NonFiniteError as error:
-            job.ended = "divergence"
-            job.wait_for_save()
+            job.abandon()
             scoring.write(job, self.episodes(job), None, str(error))
             self._report(job, str(error))
 
@@ -142,8 +123,8 @@ class Workers:
 def _batches(jobs: Sequence[Job], size: int) -> Iterator[Sequence[Job]]:
     """Runs that were saved at the same step, `size` at a time."""
 
-    def saved(job: Job) -> list[str]:
-        return [path.name for path in series.checkpoints(job.path)[:1]]
+    def saved(job: Job) -> int:
+        return series.newest_step(job.path)
 
     for _, found in itertools.groupby(sorted(jobs, key=saved), saved):
         group = list(found)

@@ -92,6 +92,7 @@ class Counting(nn.Module):
         ({"loss": lambda x: x.loss}, r"should return \(loss"),
         ({"loss": lambda x: (x.loss[:, None], {})}, "one value per sample"),
         ({"loss": lambda x: (x.loss, {"step": jnp.ones(())})}, "jaxrl logs itself"),
+        ({"loss": lambda x: (x.loss, {"kl": 1.0})}, "jaxrl logs itself"),  # PPO steers by it
         ({"network": Counting()}, "keeps 'batch_stats'"),
     ],
 )

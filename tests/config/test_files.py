@@ -1,8 +1,10 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import jaxrl
 from jaxrl import ConfigError, PPOConfig, load_config, presets
-from jaxrl.config import to_yaml
+from jaxrl.config import AGENTS, as_config, to_yaml, yaml_text
 
 TEXT = "# A note\nagent: ppo\nenv: X\nlr: 1e-4\ntotal_steps: 1e7\nseed: 010\nenv_kwargs: {g: 1e1}\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(
@@ -54,3 +56,36 @@ def test_a_preset_resolves_and_survives_saving(tmp_path, name):
     config = jaxrl.make_train(jaxrl.preset(name)).config
     (tmp_path / "c.yaml").write_text(to_yaml(config))
     assert load_config(tmp_path / "c.yaml") == config
+    if measured := presets.cards()[name].measured:
+        assert measured["settings"] == presets.digest(config), "measure it again"
+
+
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4)
+VALUES = st.recursive(
+    SCALARS | st.sampled_from(["auto", "same", "1e3", 1, 2, 8]),
+    lambda x: st.lists(x, max_size=4) | st.dictionaries(st.text(max_size=3), x, max_size=2),
+    max_leaves=6,
+)
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+@given(data=st.data())
+@settings(max_examples=100)
+def test_any_settings_give_a_config_or_a_clean_error(agent, data):
+    names = st.sampled_from(list(AGENTS[agent].fields()))
+    chosen = data.draw(st.dictionaries(names, VALUES, min_size=1, max_size=2))
+    try:
+        config = as_config({"agent": agent, "env": "X"} | chosen).resolve((), "cpu")
+    except ConfigError as error:
+        assert "\n" not in str(error)
+    else:
+        assert as_config(yaml_text.parse(to_yaml(config), "text")).agent == agent
+
+
+@given(st.binary(max_size=30) | st.text("ab1:-[]{}&*!<|>?,#.e \n'\"", max_size=30).map(str.encode))
+@settings(max_examples=300)
+def test_any_bytes_give_a_value_or_a_clean_error(data):
+    try:
+        yaml_text.parse(data, "some.yaml")
+    except ConfigError as error:
+        assert str(error).startswith("some.yaml") and "\n" not in str(error)

@@ -66,3 +66,19 @@ def test_processes_give_the_same_run():
         for processes in (False, True)
     ]
     assert_same(runs[0].state.learner, runs[1].state.learner)
+
+
+def test_a_reused_buffer_odd_infos_and_a_reward_with_an_axis():
+    class Careless(Scripted):
+        def reset(self, **options):
+            self.buffer = getattr(self, "buffer", np.zeros(1, np.float32))
+            self.buffer[:] = super().reset(**options)[0]
+            return self.buffer, {}
+
+        def step(self, action):
+            self.buffer[:], reward, *ends, _ = super().step(action)
+            return self.buffer, np.array([reward]), *ends, {"moves": np.zeros(action + 1)}
+
+    _, trajectory, _ = rollout(tiny(env=lambda: Careless(truncates=True), rollout_length=4))
+    assert trajectory.final_obs[:, 0, 0].tolist() == [1, 2, 3, 1]
+    assert (trajectory.reward == 5).all()

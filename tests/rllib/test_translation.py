@@ -199,3 +199,14 @@ def test_any_experiment_gives_configs_or_a_clean_error(tmp_path_factory, run, co
         assert "file.yaml" in str(error) and "\n" not in str(error)
     else:
         assert {trial.config.agent for trial in trials} == {run.lower()}
+
+
+def test_changes_come_before_scales_and_labels(tmp_path):
+    grids = {"lr": {"grid_search": [1e-3, 1e-4]}, "seed": {"grid_search": [1, 2]}}
+    content = {"x": {"run": "A2C", "env": "CartPole-v0", "num_samples": 2, "config": grids}}
+    changes = {"lr": 0.5, "num_envs": 4, "env_kwargs": {"gravity": 5.0}, "total_steps": 1000}
+    trials, said = read(tmp_path, content, **changes)
+    assert [(x.labels["seed"], x.config.seed) for x in trials] == [(1, 1), (1, 2), (2, 2), (2, 3)]
+    assert "lr" not in trials[0].labels and "10,000,000" not in said
+    options = {"max_steps_in_episode": 200, "gravity": 5}
+    has(to_dict(trials[0].config), lr=0.5, max_grad_norm=40 / 400, env_kwargs=options)

@@ -8,7 +8,7 @@ import yaml
 
 import jaxrl
 from jaxrl.cli import main
-from jaxrl.config.trials import Trial
+from jaxrl.config.trials import Trial, expand
 from jaxrl.runners.batch import BatchProgram, state_bytes
 from jaxrl.runs import statistics
 from jaxrl.sweeps import table
@@ -144,3 +144,11 @@ def test_users_text_stays_text(tmp_path):
 def test_a_mistake_shows_before_anything_is_written(tmp_path, capsys, flags, message):
     assert main(["sweep", "ppo-cartpole", "--run-dir", str(tmp_path / "s"), *flags]) == 2
     assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def test_objects_that_look_alike_get_folders_of_their_own():
+    base = Trial({}, jaxrl.PPOConfig(env="X"))
+    grid = {"optimizer": [lambda lr: None, lambda lr: None], "gamma": [0.5]}
+    folders = [trial.folder for trial in expand([base], 1, grid)]
+    assert len(set(folders)) == 2
+    assert folders == [trial.folder for trial in expand([base], 1, dict(reversed(grid.items())))]

@@ -14,7 +14,7 @@ from typing import Any
 import pydantic
 
 from jaxrl.config import Config, as_config, to_yaml
-from jaxrl.config.files import is_own, plain, to_dict
+from jaxrl.config.files import identity, is_own, plain, to_dict
 from jaxrl.errors import CheckpointError, ConfigError
 from jaxrl.runners.train import Train
 from jaxrl.runs.storage import atomic
@@ -123,7 +123,7 @@ def continued(path: Path, record: dict[str, Any], train: Train, given: Config) -
     """
     stored, resolved, asked = record["config"], to_dict(train.config), to_dict(given)
     was = {name: plain(field.default) for name, field in given.fields().items()} | stored
-    fixed = [name for name in resolved if name not in given.marked("free")]
+    fixed = list(identity(given))
     differing = [
         name
         for name in (fixed if stored["agent"] == given.agent else ["agent"])

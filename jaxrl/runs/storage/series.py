@@ -20,6 +20,10 @@ def checkpoints(run_dir: Path) -> list[Path]:
     return sorted(found, key=lambda path: int(path.name), reverse=True)
 
 
+def newest_step(run_dir: Path) -> int:
+    return max((int(path.name) for path in checkpoints(run_dir)), default=0)
+
+
 def newest_intact(run_dir: Path, load: Callable[[Path], T], report: Callable[[str], None]) -> T:
     """What `load` gives for the newest checkpoint that it can read."""
     for path in checkpoints(run_dir):

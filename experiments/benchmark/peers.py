@@ -1,11 +1,12 @@
-"""Other libraries, set up to do the same work as jaxrl in speed.py."""
+"""Other libraries, set up to do the same work as jaxrl does."""
 
-from collections.abc import Callable
 from typing import Any
 
 import gymnax
 import jax
 import numpy as np
+
+from benchmark.contest import Contender
 
 
 class FiveValueStep:
@@ -24,7 +25,7 @@ class FiveValueStep:
         return obs, state, reward, terminated | truncated, info
 
 
-def _rejax(algorithm: str, env: str, steps: int, **settings: Any) -> Callable[[], int]:
+def _rejax(algorithm: str, env: str, steps: int, seeds: int = 1, **settings: Any) -> Contender:
     import rejax
 
     agent = getattr(rejax, algorithm).create(
@@ -34,25 +35,32 @@ def _rejax(algorithm: str, env: str, steps: int, **settings: Any) -> Callable[[]
         skip_initial_evaluation=True,
         **settings,
     )
-    agent = agent.replace(eval_callback=lambda *_: 0)
-    advance = jax.jit(lambda state: agent.train(train_state=state)[0], donate_argnums=0)
-    state = jax.tree.map(lambda x: jax.numpy.asarray(x).copy(), agent.init_state(jax.random.key(0)))
-    state = advance(state)  # the first result has other weak types, so the next call compiles too
+    quiet, key = agent.replace(eval_callback=lambda *_: 0), jax.random.key(0)
+
+    def each(function: Any) -> Any:
+        return jax.vmap(function) if seeds > 1 else function
+
+    advance = jax.jit(each(lambda state: quiet.train(train_state=state)[0]), donate_argnums=0)
+    evaluate = jax.jit(each(lambda state: agent.eval_callback(agent, state, key)[1].mean()))
+    state = each(quiet.init_state)(jax.random.split(key, seeds) if seeds > 1 else key)
+    # Without weak types, or the second call would compile again.
+    state = jax.tree.map(lambda x: jax.numpy.array(x, jax.typeof(x).dtype), state)
 
     def work() -> int:
         nonlocal state
-        before = int(state.global_step)
+        before = np.sum(state.global_step, dtype=np.int64)
         state = jax.block_until_ready(advance(state))
-        return int(state.global_step) - before
+        return int(np.sum(state.global_step, dtype=np.int64) - before)
 
-    return work
+    return Contender(work, lambda: float(evaluate(state).mean()))
 
 
-def rejax_ppo(env: str, num_envs: int, minibatches: int, steps: int) -> Callable[[], int]:
+def rejax_ppo(env: str, num_envs: int, minibatches: int, steps: int, seeds: int) -> Contender:
     return _rejax(
         "PPO",
         env,
         steps,
+        seeds,
         agent_kwargs={"activation": "tanh", "hidden_layer_sizes": (64, 64)},
         num_envs=num_envs,
         num_steps=128,
@@ -63,15 +71,16 @@ def rejax_ppo(env: str, num_envs: int, minibatches: int, steps: int) -> Callable
     )
 
 
-def rejax_dqn(env: str, steps: int, **sizes: int) -> Callable[[], int]:
+def rejax_dqn(env: str, steps: int, **sizes: int) -> Contender:
     settings = {"fill_buffer": 1000, "target_update_freq": 1000, "polyak": 0.0, "max_grad_norm": 10}
     return _rejax("DQN", env, steps, agent_kwargs={"activation": "relu"}, **settings, **sizes)
 
 
-def _sb3(algorithm: str, num_envs: int, steps: int, **settings: Any) -> Callable[[], int]:
+def _sb3(algorithm: str, num_envs: int, steps: int, scored: bool, **settings: Any) -> Contender:
     import ale_py  # noqa: F401 (registers the games)
     import stable_baselines3
     from stable_baselines3.common.env_util import make_atari_env
+    from stable_baselines3.common.evaluation import evaluate_policy
     from stable_baselines3.common.vec_env import VecFrameStack
 
     envs = VecFrameStack(make_atari_env("PongNoFrameskip-v4", num_envs, seed=0), 4)
@@ -82,19 +91,25 @@ def _sb3(algorithm: str, num_envs: int, steps: int, **settings: Any) -> Callable
         model.learn(steps, reset_num_timesteps=False)
         return model.num_timesteps - before
 
-    return work
+    def score() -> float:
+        return float(evaluate_policy(model, games, 8, deterministic=algorithm == "DQN")[0])
+
+    games = VecFrameStack(make_atari_env("PongNoFrameskip-v4", 8, seed=1), 4)
+    return Contender(work, score if scored else None)
 
 
-def sb3_a2c(steps: int) -> Callable[[], int]:
-    return _sb3("A2C", 16, steps, n_steps=5, ent_coef=0.01, vf_coef=0.25)
+def sb3_a2c(steps: int, scored: bool) -> Contender:
+    return _sb3("A2C", 16, steps, scored, n_steps=5, ent_coef=0.01, vf_coef=0.25)
 
 
-def sb3_dqn(steps: int) -> Callable[[], int]:
+def sb3_dqn(steps: int, scored: bool) -> Contender:
     exploration = {"exploration_initial_eps": 0.05, "exploration_final_eps": 0.05}
-    return _sb3("DQN", 1, steps, buffer_size=20_000, target_update_interval=1000, **exploration)
+    return _sb3(
+        "DQN", 1, steps, scored, buffer_size=20_000, target_update_interval=1000, **exploration
+    )
 
 
-def emulator(num_envs: int, steps: int) -> Callable[[], int]:
+def emulator(num_envs: int, steps: int) -> Contender:
     """Two synchronous pools of Pong in turns, on random actions: the limit for a host run."""
     import envpool
 
@@ -112,4 +127,21 @@ def emulator(num_envs: int, steps: int) -> Callable[[], int]:
         pools[(len(actions) - 1) % 2].recv()
         return actions.size
 
-    return work
+    return Contender(work)
+
+
+def async_emulator(num_envs: int, steps: int) -> Contender:
+    """One asynchronous pool that hands out the first half of its games to finish."""
+    import envpool
+
+    size, rng = num_envs // 2, np.random.default_rng(0)
+    pool = envpool.make_gymnasium("Pong-v5", num_envs=num_envs, batch_size=size, stack_num=1)
+    pool.async_reset()
+
+    def work() -> int:
+        actions = rng.integers(6, size=(steps // size, size), dtype=np.int32)
+        for action in actions:
+            pool.send(action, pool.recv()[-1]["env_id"])
+        return actions.size
+
+    return Contender(work)
