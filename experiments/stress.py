@@ -75,7 +75,8 @@ def environments() -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def matrix(folder: Path) -> None:
-    jax.config.update("jax_num_cpu_devices", 4)
+    if jax.device_count() < 4:
+        sys.exit("this needs 4 devices; set JAX_NUM_CPU_DEVICES=4")
     for agent, (name, env), devices in itertools.product(AGENTS, environments(), (1, 4)):
         label = f"{agent}, {name}, {devices} devices"
         config = AGENTS[agent] | SMALL | env | {"devices": devices}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from jaxrl.config import Config
 from jaxrl.envs import atari, convert, envpool_pool, gymnasium_pool
 from jaxrl.envs.base import HostSource
+from jaxrl.envs.deferred import deferred
 from jaxrl.errors import ConfigError, unknown
 from jaxrl.spaces import Observation
 
@@ -21,8 +22,9 @@ _BACK_ENDS = {"gymnax": "compiled", "envpool": "envpool_pool", "gymnasium": "gym
 
 
 def _module(back_end: str) -> Any:
-    # Importing gymnax takes over a second, which a run that names another back end can skip.
-    return importlib.import_module(f"jaxrl.envs.{_BACK_ENDS[back_end]}")
+    # gymnax imports seaborn to draw one game, and that takes two seconds.
+    with deferred("seaborn"):
+        return importlib.import_module(f"jaxrl.envs.{_BACK_ENDS[back_end]}")
 
 
 def locate(env: Any) -> tuple[str, Any]:

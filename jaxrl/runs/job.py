@@ -6,6 +6,7 @@ import time
 import warnings
 import zlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -102,6 +103,13 @@ class Job(contextlib.ExitStack):
         self.ended = "total_steps" if finished else rule_met(train.config, log.records)
         self.start_clock()
         return state
+
+    def compile(self, state: TrainState) -> None:
+        """XLA lets go of the interpreter, so the log's slow imports cost nothing meanwhile."""
+        with self._programs.compiling, ThreadPoolExecutor(1) as thread:  # once for all runs
+            preparing = thread.submit(self.log.prepare)
+            self.train.compile(state)
+            preparing.result()
 
     def start_clock(self) -> None:
         self._last_save = time.perf_counter()

@@ -1,14 +1,11 @@
-"""metrics.jsonl, and the same figures as TensorBoard events."""
+"""metrics.jsonl: a line for each log point."""
 
+import functools
 import json
 import math
 import os
-import time
 from pathlib import Path
 from typing import Any
-
-from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.record_writer import RecordWriter
 
 from jaxrl.errors import CheckpointError
 from jaxrl.runs.storage import atomic
@@ -26,6 +23,9 @@ class History:
         """JSON has no NaN, so a metric without a value yet is left out."""
         self.records.append({name: x for name, x in record.items() if math.isfinite(x)})
 
+    def prepare(self) -> None:
+        """Do now what would delay the first `write`."""
+
     def sync(self) -> None:
         """Make sure that what is written is on disk before a checkpoint that follows it is."""
 
@@ -41,37 +41,30 @@ class MetricsLog(History):
         path = run_dir / "metrics.jsonl"
         atomic.write(path, "".join(json.dumps(record) + "\n" for record in self.records).encode())
         self._lines = path.open("a", encoding="utf-8")
+        self._run_dir = run_dir
 
-        # The events are rebuilt from the lines, so that a kill cannot leave the two apart.
-        for old in run_dir.glob("events.out.tfevents.*.jaxrl"):
-            old.unlink()
-        self._events = RecordWriter(str(run_dir / f"events.out.tfevents.{time.time_ns()}.jaxrl"))
-        self._emit(file_version="brain.Event:2")
-        self._emit(session_log=SessionLog(status=SessionLog.START))  # a viewer drops what it had
-        self._origin = time.time() - (self.records[-1]["elapsed"] if self.records else 0)
-        for record in self.records:
-            self._emit_scalars(record)
+    @functools.cached_property
+    def events(self) -> Any:
+        """Made on first use: tensorboardX imports PyTorch if it is there, which takes seconds."""
+        from jaxrl.runs.events import Events
+
+        return Events(self._run_dir, self.records)
+
+    def prepare(self) -> None:
+        _ = self.events
 
     def write(self, record: Record) -> None:
+        events = self.events
         super().write(record)
         print(json.dumps(self.records[-1]), file=self._lines, flush=True)
-        self._emit_scalars(self.records[-1])
-        self._events.flush()
+        events.write(self.records[-1])
 
     def sync(self) -> None:
         os.fsync(self._lines.fileno())
 
-    def _emit_scalars(self, record: Record) -> None:
-        values = [{"tag": tag, "simple_value": x} for tag, x in record.items() if tag != "step"]
-        when = self._origin + record["elapsed"]
-        self._emit(wall_time=when, step=record["step"], summary={"value": values})
-
-    def _emit(self, **event: Any) -> None:
-        self._events.write(Event(**{"wall_time": time.time()} | event).SerializeToString())
-
     def close(self) -> None:
         self._lines.close()
-        self._events.close()
+        self.events.close()
 
 
 def read_log(run_dir: Path, step: float = math.inf) -> list[Record]:

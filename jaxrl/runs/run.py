@@ -54,7 +54,7 @@ def run(
         if first := job.step:
             display.say(f"{'already finished at' if job.ended else 'resuming from'} step {first:,}")
         if not job.ended:
-            train.compile(state)
+            job.compile(state)
             display.say(f"started and compiled in {time.perf_counter() - began:.1f} s")
             with StopRequests() as stop, display:
                 state = job.train_alone(state, stop, display.show)

@@ -69,8 +69,7 @@ class Workers:
     def _finish_alone(self, job: Job, state: Any) -> None:
         with self._survives(job):
             if not job.ended:
-                with self._programs.compiling:  # once, not in every thread
-                    job.train.compile(state)
+                job.compile(state)
             state = job.train_alone(state, self._stop, lambda _: self._report(job, None))
             self._score(job, Alone(state))
 

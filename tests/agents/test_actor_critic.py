@@ -5,6 +5,7 @@ import pytest
 from gymnasium.spaces import Box
 
 from jaxrl.axis import Axis
+from jaxrl.networks.actor_critic import Prediction
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.runners.hyper import at_step
 from tests.probes import KEY, Corridor, Scripted, assert_same, flat, rollout, tiny
@@ -22,11 +23,8 @@ def update(train, state, trajectory):
 @pytest.mark.parametrize("resets_late", [False, True])
 def test_l1_targets_bootstrap_from_the_final_observation(truncated, target, resets_late):
     agent = tiny("a2c", rollout_length=1).agent
-    agent.predict = lambda learner, obs, carry=None: (
-        None,
-        obs,
-        None,
-    )  # an observation is its own value
+    # An observation is its own value.
+    agent.predict = lambda learner, obs, carry=None: Prediction(None, obs, None, None)
     one, flag = jnp.ones((1, 1)), jnp.full((1, 1), truncated)
     final, last = (None, 5 * one[0]) if resets_late else (5 * one, 100 * one[0])
     trajectory = Trajectory(one, one, (None, None), one, ~flag, flag, one > 0, final, last)

@@ -47,7 +47,7 @@ def test_l13_recomputed_log_probs_equal_the_stored_ones(agent, env, extra):
     assert trajectory.done[:-2].any()
     samples = train.agent.samples(state.learner, state.hyper, trajectory, Axis())
     predict = jax.jit(train.agent.predict)
-    policy, value, _ = predict(state.learner, samples.obs, samples.carry[::48], samples.ends)
+    policy, value, *_ = predict(state.learner, samples.obs, samples.carry[::48], samples.ends)
     np.testing.assert_allclose(policy.logits, samples.policy.logits, atol=1e-6)
     np.testing.assert_allclose(value, samples.value, atol=1e-5)
 

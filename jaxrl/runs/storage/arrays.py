@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import orbax.checkpoint as ocp
 from jax import lax
 
 from jaxrl.errors import ConfigError, DamagedCheckpoint
@@ -69,6 +68,8 @@ def _checksum(arrays: Arrays) -> int:
 
 def _checkpointer() -> Any:
     """One that does not wait for other processes."""
+    import orbax.checkpoint as ocp  # takes half a second, which a new run need not wait for
+
     own = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
