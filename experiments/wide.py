@@ -9,7 +9,6 @@ machine's drift does not enter it.
 
 import contextlib
 import json
-import math
 import sys
 import tempfile
 import time
@@ -26,7 +25,6 @@ import jaxrl
 import jaxrl.cli
 
 gymnasium.register("Vault-v0", Vault)
-SECONDS = 2
 SHORT = {"rollout_length": 16, "num_epochs": 1}
 DQN = {"agent": "dqn", "learning_starts": 0, "replay_capacity": 50_000}
 FEATURES: dict[str, dict[str, Any]] = {
@@ -66,9 +64,7 @@ def added(run_dir: Path) -> float:
 
 
 def measure(settings: dict[str, Any], folder: Path) -> str:
-    speed = jaxrl.profile(settings, 0.2)[0].steps_per_second
-    settings = settings | {"total_steps": 10**9, "log_every": math.ceil(speed * SECONDS / 10)}
-    train = jaxrl.make_train(settings)
+    train = jaxrl.make_train(settings | {"total_steps": 10**9})
     state = train.init(jax.random.key(0))
 
     def chunk() -> None:
@@ -76,9 +72,8 @@ def measure(settings: dict[str, Any], folder: Path) -> str:
         state, _ = train.step(state)
 
     size = train.updates_per_chunk * train.config.rollout_size
-    chunks = max(2, round(speed * SECONDS / size))
-    speed = size / each(chunk, chunks)
-    settings["total_steps"] = size * (chunks + 1)
+    speed = size / each(chunk, 2)
+    settings = settings | {"total_steps": 3 * size}
     jaxrl.run(settings, folder / "run", quiet=True)
     (folder / "config.yaml").write_text(json.dumps(settings))
     with (folder / "output").open("w") as output, contextlib.redirect_stderr(output):
@@ -108,4 +103,7 @@ if __name__ == "__main__":
         for num_envs in (8, 80):
             with tempfile.TemporaryDirectory() as folder:
                 settings = {"agent": "ppo", "num_envs": num_envs} | FEATURES[name]
+                # Log points come at least five times as often as they would in a real run.
+                slow = "image_size" in settings or settings["agent"] == "dqn"
+                settings["log_every"] = 640 if slow else 2048 if "gymnasium" in name else 10_240
                 print(f"{name}, {num_envs} envs: {measure(settings, Path(folder))}", flush=True)

@@ -86,6 +86,20 @@ def _backward(stride: Pair, inputs: Any, grad: jax.Array) -> tuple[jax.Array, ja
 _cpu_convolve.defvjp(_forward, _backward)
 
 
+def max_pool(x: jax.Array, platform: str) -> jax.Array:
+    """3x3 windows at stride 2, padded as "same"."""
+    if platform != "cpu":
+        return nn.max_pool(x, (3, 3), (2, 2), "SAME")
+    # On a CPU, a window's gradient is a slow scatter. That of slices is not.
+    pads = lax.padtype_to_pads(x.shape[1:3], (3, 3), (2, 2), "SAME")
+    x = jnp.pad(x, ((0, 0), *pads, (0, 0)), constant_values=-jnp.inf)
+    for axis in (1, 2):
+        a, b, c = (lax.slice_in_dim(x, i, x.shape[axis] - 2 + i, 2, axis) for i in range(3))
+        x = jnp.where(a >= b, a, b)
+        x = jnp.where(x >= c, x, c)
+    return x
+
+
 class Conv(nn.Module):
     """One layer on (batch, height, width, channels); the kernel is (height, width, in, out).
 

@@ -1,5 +1,8 @@
 """LSTM and GRU cores. A core's memory, its *carry*, is one flat array that starts at zero."""
 
+import functools
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -24,13 +27,41 @@ class Core(nn.Module):
         inputs = nn.Dense(width)(x)
         kernel = self.param("kernel", nn.initializers.orthogonal(), (self.size, width), jnp.float32)
         cell = _lstm if self.kind == "lstm" else _gru
-
-        def step(carry: jax.Array, now: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-            carry = cell(now[0], carry[:, : self.size] @ kernel, carry)
-            return jnp.where(now[1][:, None], 0, carry), carry[:, : self.size]
-
-        carry, outputs = lax.scan(step, carry, (inputs.swapaxes(0, 1), ends.T))
+        outputs, carry = _unroll(cell, kernel, inputs.swapaxes(0, 1), carry, ends.T)
         return outputs.swapaxes(0, 1), carry
+
+
+def _scan(cell: Any, kernel: jax.Array, ends: Any, inputs: Any, carry: Any, nudges: Any) -> Any:
+    """(outputs, last carry), and what each step multiplied the kernel by."""
+    size = len(kernel)
+
+    def step(carry: jax.Array, now: Any) -> tuple[jax.Array, Any]:
+        new = cell(now[0], carry[:, :size] @ kernel + now[1], carry)
+        return jnp.where(now[2][:, None], 0, new), (new[:, :size], carry[:, :size])
+
+    carry, (outputs, hidden) = lax.scan(step, carry, (inputs, nudges, ends))
+    return (outputs, carry), hidden
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _unroll(cell: Any, kernel: jax.Array, inputs: Any, carry: Any, ends: Any) -> Any:
+    """JAX would add to the kernel's gradient at every step. Here it is one product at the end."""
+    return _scan(cell, kernel, ends, inputs, carry, jnp.zeros_like(inputs))[0]
+
+
+def _forward(cell: Any, kernel: jax.Array, inputs: Any, carry: Any, ends: Any) -> Any:
+    scan = functools.partial(_scan, cell, kernel, ends)
+    result, pull, hidden = jax.vjp(scan, inputs, carry, jnp.zeros_like(inputs), has_aux=True)
+    return result, (pull, hidden)
+
+
+def _backward(cell: Any, kept: Any, grads: Any) -> Any:
+    pull, hidden = kept
+    inputs, carry, products = pull(grads)
+    return jnp.einsum("tbh,tbg->hg", hidden, products), inputs, carry, None
+
+
+_unroll.defvjp(_forward, _backward)
 
 
 def _lstm(inputs: jax.Array, hidden: jax.Array, carry: jax.Array) -> jax.Array:

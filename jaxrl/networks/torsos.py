@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxrl.config import Config
 from jaxrl.config.types import ConvLayer
 from jaxrl.errors import ConfigError
-from jaxrl.networks.conv import Conv, hidden_init, output_size
+from jaxrl.networks.conv import Conv, hidden_init, max_pool, output_size
 from jaxrl.spaces import Observation
 
 Layers = tuple[int | ConvLayer, ...]
@@ -87,7 +87,7 @@ class ResNet(nn.Module):
         x = _images(x.astype(self.dtype))
         for channels in (16, 32, 32):
             layer = _square(channels, 3, same=True)
-            x = nn.max_pool(Conv(layer, self.platform)(x), (3, 3), (2, 2), "SAME")
+            x = max_pool(Conv(layer, self.platform)(x), self.platform)
             for _ in range(2):
                 inner = Conv(layer, self.platform)(self.activation(x))
                 x += Conv(layer, self.platform)(self.activation(inner))

@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from jaxrl.config.types import ConvLayer
-from jaxrl.networks.conv import Conv
+from jaxrl.networks.conv import Conv, max_pool
 
 
 def conv2d(x, weight, bias, stride, pads):
@@ -59,3 +59,15 @@ def test_cpu_gradients_keep_the_layout_that_is_fast_inside_loops(platform, fast)
     text = grad.lower(conv.init(jax.random.key(0), x), x).as_text()
     assert text.count("stablehlo.convolution") == 3
     assert (text.count("[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]") == 3) == fast
+
+
+def test_pooling_is_the_same_on_every_platform():
+    x = jax.random.normal(jax.random.key(0), (2, 7, 10, 3))
+
+    def both(platform):
+        pooled, pull = jax.vjp(lambda x: max_pool(x, platform), x)
+        return pooled, pull(pooled)
+
+    jax.tree.map(
+        np.testing.assert_allclose, *(jax.jit(both, static_argnums=0)(x) for x in ("cpu", "gpu"))
+    )
