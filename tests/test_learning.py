@@ -1,5 +1,10 @@
 """Scores of the final policy over 100 fresh episodes."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import jax
 import pytest
 
@@ -14,9 +19,12 @@ def scores(config, seeds):
     return [jaxrl.evaluate(train.policy(state)).mean_return for state in states]
 
 
-@pytest.mark.parametrize("name", [x for x in presets.names() if x.endswith(("pole", "pendulum"))])
-def test_the_quick_presets_reach_their_marks_on_three_seeds(name):
-    assert check_presets([name]) == 0
+def test_the_quick_presets_reach_their_marks_on_three_seeds():
+    # Here the time goes to training, so this process optimizes what it compiles.
+    own = os.environ | {"XLA_FLAGS": "", "JAX_NUM_CPU_DEVICES": "1"}
+    words = sys.executable, Path(__file__).parents[1] / "experiments/presets.py"
+    done = subprocess.run(words, env=own, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.count("passes")) == (0, 7), done.stdout + done.stderr
 
 
 def test_a_miss_fails_the_command(monkeypatch, capsys):

@@ -37,7 +37,7 @@ _BUFFERS = {
 
 def translate(keys: Keys, changes: Settings) -> Config:
     """`changes` are settings of ours, which take precedence."""
-    if "run" not in keys:
+    if not keys.has_value("run"):
         raise ConfigError(f"run is missing; choose from {', '.join(_ALGORITHMS)}")
     algorithm, changes = keys.choose("run", *_ALGORITHMS), dict(changes)
     settings, spec = environment(keys, changes.pop("env", None), changes.pop("env_kwargs", None))
@@ -156,7 +156,7 @@ def _dqn(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
     if (atoms := keys.take("num_atoms", t.Count, 1)) == 1:
         keys.no_effect("while num_atoms is 1", "v_min", "v_max")
     horizon = keys.take("schedule_max_timesteps", t.Steps, 100_000)
-    if "exploration_config.epsilon_timesteps" in keys:
+    if keys.has_value("exploration_config.epsilon_timesteps"):
         keys.no_effect("beside epsilon_timesteps", "exploration_fraction")
     span = round(horizon * keys.take("exploration_fraction", t.Weight, 0.1))
     span = max(1, keys.take("exploration_config.epsilon_timesteps", t.Whole, span))
@@ -193,7 +193,7 @@ def _priorities(keys: Keys, horizon: int) -> Settings:
         keys.no_effect("without prioritized replay", *_PRIORITIES)
         return {"prioritized": False}
     alpha, beta, final, steps, share = _PRIORITIES
-    if steps in keys:
+    if keys.has_value(steps):
         keys.no_effect(f"beside {steps}", share)
     first = keys.take(beta, t.Fraction, 0.4)
     last = keys.take(final, t.Fraction, first)

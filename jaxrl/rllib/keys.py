@@ -91,8 +91,8 @@ class Keys:
         if self._left.setdefault(name, (spelling, value))[1] not in (value,):
             raise ConfigError(f"{self._left[name][0]} and {spelling} disagree; keep one")
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._left
+    def has_value(self, name: str) -> bool:
+        return self._left.get(name, (name, None))[1] is not None
 
     def take(self, name: str, kind: Any, default: Any = None) -> Any:
         """Null stands for the default, unless `kind` allows it."""

@@ -36,8 +36,8 @@ class Crew:
     server: Server
     programs: list[Any]
     hosts: list[Host]
-    first_obs: np.ndarray | None = None
-    restart: Callable[[Any], Any] = lambda state: state
+    first_obs: Any = None
+    restart: Callable[[TrainState], TrainState] = lambda state: state
     compiled: bool = False
 
     def play(self, actor: int, *args: Any) -> Any:

@@ -3,7 +3,7 @@
 import functools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -33,10 +33,22 @@ def _close(pools: Sequence[Pool]) -> None:
         pool.close()
 
 
+class Live(Protocol):
+    """What a state carries as its `host`: the part of a run that cannot be saved."""
+
+    agent: Agent
+    first_obs: Any
+
+    @property
+    def restart(self) -> Callable[[TrainState], TrainState]:
+        """Moves a restored state to new environments."""
+
+    @property
+    def close(self) -> Callable[[], Any]: ...
+
+
 class Host:
     """Pools, and the program compiled for them. They close when the last state lets go."""
-
-    restart: Callable[[Any], Any]  # moves a state that was restored from disk to new pools
 
     def __init__(
         self,
@@ -46,6 +58,7 @@ class Host:
         axis: Axis,
         layout: tuple[int, int],
         compile_for: Callable[[Agent, Sequence[Envs]], Any],
+        restart: Callable[[TrainState], TrainState] = lambda state: state,
     ) -> None:
         """`layout` is the number of devices, and of pools on each."""
         devices, groups = layout
@@ -57,7 +70,7 @@ class Host:
                 self._pools.append(source.open(seeds[offset + begin : offset + end]))
         self.first_obs = np.concatenate([pool.reset() for pool in self._pools])
         self.groups = [HostEnvs(self._pools[i::groups], source.spec, axis) for i in range(groups)]
-        self.agent = agent
+        self.agent, self.restart = agent, restart
         self.program = compile_for(agent, self.groups)
 
     def run(self, *args: Any) -> Any:
@@ -105,13 +118,12 @@ class HostTrain(Train):
         advanced, metrics = state.host.run(state.replace(host=None))
         return advanced.replace(host=state.host), metrics
 
-    def _open(self, key: jax.Array, agent: Agent) -> Any:
+    def _open(self, key: jax.Array, agent: Agent) -> Live:
         assert isinstance(self.source, HostSource)
         seeds = self.placement.local_part(env_seeds(key, self.config.num_envs))
         layout = len(self.placement.local_devices), self.pools
-        host = Host(self.source, seeds, agent, self.placement.axis, layout, self._compile_chunk)
-        host.restart = self._restart
-        return host
+        axis = self.placement.axis
+        return Host(self.source, seeds, agent, axis, layout, self._compile_chunk, self._restart)
 
     def _restart(self, state: TrainState) -> TrainState:
         """A restored state on new host environments, seeded by how far it has come."""

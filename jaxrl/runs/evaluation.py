@@ -56,6 +56,7 @@ class Evaluator:
             self._play = self._compile(agent, [source])
 
     def __call__(self, learner: Any, key: jax.Array) -> Evaluation:
+        learner = jax.device_put(learner)  # once, not for every call
         # Folded, so that these environments differ from those of a run with the same seed.
         key, ids = jax.random.fold_in(key, 0xE7A1), jnp.arange(len(self._quotas))
         if not isinstance(self._source, HostSource):

@@ -1,4 +1,4 @@
-"""How fast a config trains on each kind of device, where its time goes, and where to put it."""
+"""How fast a config trains on each kind of device, and where its time goes."""
 
 import dataclasses
 import time
@@ -9,6 +9,8 @@ import jax
 import numpy as np
 
 from jaxrl.config import Config, as_config
+from jaxrl.config.fields import validated
+from jaxrl.config.types import Positive
 from jaxrl.runners.make import make_train
 from jaxrl.runners.state import TrainState
 from jaxrl.runners.train import Train
@@ -41,8 +43,9 @@ def platforms() -> list[str]:
 
 def profile(config: Config | Mapping[str, Any], seconds: float = 3.0) -> list[Profile]:
     """Time a config for `seconds` on its `platform`, or else on each there is; fastest first."""
-    config, found = as_config(config), []
-    for platform in [config.platform] if config.platform else platforms():
+    config, seconds, found = as_config(config), validated("seconds", Positive, seconds), []
+    default, *others = [config.platform] if config.platform else platforms()
+    for platform in (default, *(x for x in others if jax.device_count(x) >= config.devices)):
         train, state, speed, start, records = time_on(config, platform, seconds)
         summary, shares = describe_split(train, state, speed, records, seconds / 10)
         found.append(Profile(platform, speed, start, shares, summary, advice(train, shares)))

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 import queue
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -115,6 +116,8 @@ class Workers:
         if job.ended != "signal":
             evaluator = self._programs.evaluator(job.train, self.episodes(job))
             score = evaluator(view.learner(), jax.random.key(0)).mean_return
+            if not math.isfinite(score):
+                raise NonFiniteError("the final evaluation met NaN or infinity")
             job.wait_for_save()
             scoring.write(job, self.episodes(job), score)
 

@@ -167,6 +167,7 @@ TEN = "{grid_search: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]}"
             "a x b x c x d makes 10,000",
         ),
         (HEAD + "  config: {lr: {grid_search: 3}}", "lr should be a list"),
+        (HEAD.replace("PPO", ""), "run is missing"),
         (HEAD.replace("PPO", "SAC"), "run: SAC is not supported"),
         (HEAD.replace("  env: CartPole-v1\n", ""), "env is missing"),
     ],

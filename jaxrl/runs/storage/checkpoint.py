@@ -18,6 +18,7 @@ from jaxrl.runs.storage import arrays, atomic
 
 FORMAT = 1
 _MANIFEST = "manifest.json"
+_FRAMES = "memory.frames"
 
 
 def check_format(stored: Any, path: Path) -> None:
@@ -27,12 +28,14 @@ def check_format(stored: Any, path: Path) -> None:
         )
 
 
+def _host_frames(state: TrainState) -> np.ndarray | None:
+    return None if state.host is None else state.host.agent.host_frames
+
+
 def _named(state: TrainState) -> arrays.Arrays:
     """All that is saved. Frames in host memory take the place of their token."""
-    named = arrays.by_name(state)
-    if state.host is not None and (frames := state.host.agent.host_frames) is not None:
-        named["memory.frames"] = frames
-    return named
+    frames = _host_frames(state)
+    return arrays.by_name(state) | ({} if frames is None else {_FRAMES: frames})
 
 
 @contextlib.contextmanager
@@ -132,18 +135,15 @@ def restore_state(path: str | os.PathLike[str], like: TrainState) -> TrainState:
     for item in ("learner", "rest"):
         stored |= arrays.read(path / item, manifest["items"][item])
 
-    loaded = arrays.by_name(like)
-    for name, target in targets.items():
-        on_host = target is not loaded[name] and isinstance(target, np.ndarray)
+    def read(name: str, target: Any) -> Any:
         if name in manifest["large"]:
-            value = arrays.read_large(path / "large" / name, manifest["large"][name], target)
-        elif on_host:
-            target[...] = stored[name]
-        elif target.size:
-            value = cluster.spread(stored.pop(name), getattr(target, "sharding", None))
-        else:
-            value = target
-        if not on_host:
-            loaded[name] = value
+            return arrays.read_large(path / "large" / name, manifest["large"][name], target)
+        sharding = getattr(target, "sharding", None)
+        return cluster.spread(stored.pop(name), sharding) if target.size else target
+
+    loaded = {name: read(name, target) for name, target in targets.items()}
+    if (frames := _host_frames(like)) is not None:
+        np.copyto(frames, loaded[_FRAMES])
+        loaded[_FRAMES] = like.memory.frames
     state = arrays.into_tree(like, loaded)
     return state if like.host is None else like.host.restart(state)
