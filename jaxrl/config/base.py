@@ -69,7 +69,7 @@ class Config(Settings):
 
     devices: t.Count = setting(1, "Devices that share one learner.", free=True)
     platform: Annotated[Literal["cpu", "gpu", "tpu"], t.Lowercase] | None = setting(
-        None, "Insist on a kind of device. If unset: JAX's default.", free=True
+        None, "Insist on a kind of device. If unset: `run` picks the faster.", free=True
     )
     pools: t.OneOrTwo | None = setting(
         None,
