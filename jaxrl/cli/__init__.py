@@ -18,6 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _complain(message)
             args.command(args)
+    except BrokenPipeError:  # as from `| head`
+        return 141
     except (ConfigError, RunError, OSError) as error:
         _complain(error)
         return 2 if isinstance(error, ConfigError) else 1
