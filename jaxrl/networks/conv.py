@@ -122,6 +122,8 @@ class Conv(nn.Module):
         x = jnp.pad(x, ((0, 0), *padding(self.layer, image), (0, 0)))
         x = x[:, : (height - 1) * stride[0] + size[0], : (width - 1) * stride[1] + size[1]]
 
+        if height == width == 1:  # as a convolution, its gradient would mostly multiply padding
+            return (jnp.tensordot(x, kernel, 3) + bias)[:, None, None]
         if self.platform == "cpu":
             return _cpu_convolve(x, kernel, stride) + bias
         if self.first and _foldable(kernel, stride):  # a few channels would starve the tensor cores
