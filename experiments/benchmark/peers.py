@@ -48,9 +48,9 @@ def _rejax(algorithm: str, env: str, steps: int, seeds: int = 1, **settings: Any
 
     def work() -> int:
         nonlocal state
-        before = np.sum(state.global_step, dtype=np.int64)
+        before = np.asarray(state.global_step).sum()
         state = jax.block_until_ready(advance(state))
-        return int(np.sum(state.global_step, dtype=np.int64) - before)
+        return int(np.asarray(state.global_step).sum() - before)
 
     return Contender(work, lambda: float(evaluate(state).mean()))
 

@@ -118,7 +118,7 @@ ROWS: dict[str, Row] = {
     # In the few thousand steps that a CPU has time for, no agent has begun to learn Pong.
     "C3 A2C Pong": a2c_pong(2400, scored=False),
     "C3 DQN Pong": dqn_pong(400, scored=False),
-    "CB bfloat16, PPO MinAtar": precisions("ppo-minatar-spaceinvaders", 2**17, 4),
+    "CB bfloat16, PPO MinAtar": precisions("ppo-minatar-spaceinvaders", 2**17, 1),
     "CR uniform replay": replay_sizes(False),
     "CR prioritized replay": replay_sizes(True),
     "G2 PPO Pong, 128 envs": beside_emulator("ppo-pong", 2**16, num_envs=128, minibatch_size=4096),
