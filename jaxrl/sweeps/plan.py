@@ -22,7 +22,7 @@ def plan(train: Train, runs: int, at_once: int | None) -> tuple[list[Any], Batch
     default = train.placement.platform == jax.default_backend()
     devices = [None, *jax.local_devices()[1:runs]] if default else [None]
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _FILES_PER_RUN // len(devices)
-    # On a CPU a thread for each core keeps pace with `vmap` or beats it, and needs no second program.
+    # On a CPU a thread to a core keeps pace with `vmap`, and needs no second program.
     most = min(at_once or (1 if on_cpu else runs), -(-runs // len(devices)), files)
     if most > 1:
         return devices, BatchProgram(train, runs, most, room(train, len(devices)))
