@@ -14,7 +14,8 @@ def cache_compilations() -> None:
 
     Call it before anything compiles. It leaves a cache alone that you have set up or turned off.
     """
-    if jax.config.jax_compilation_cache_dir or not jax.config.jax_enable_compilation_cache:
+    chosen = jax.config.values
+    if chosen["jax_compilation_cache_dir"] or not chosen["jax_enable_compilation_cache"]:
         return
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxrl")
     try:
