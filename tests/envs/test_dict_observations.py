@@ -14,7 +14,17 @@ from jaxrl.envs import convert
 from jaxrl.networks.actor_critic import PolicyHead
 from jaxrl.networks.encoding import encode
 from jaxrl.spaces import EnvSpec, MultiDiscrete
-from tests.probes import KEY, Doors, HostDoors, Scripted, assert_same, doors_obs, rollout, tiny
+from tests.probes import (
+    KEY,
+    Doors,
+    HostDoors,
+    Scripted,
+    assert_same,
+    doors_obs,
+    flat,
+    rollout,
+    tiny,
+)
 
 ARRAYS = st.sampled_from(
     [
@@ -136,8 +146,9 @@ def test_a_dict_policy_is_saved_loaded_and_exported(tmp_path):
     obs = batch_of(doors_obs(np, 0, 0), doors_obs(np, 1, 2))
     obs["action_mask"] = obs["action_mask"].astype(np.uint8)
     given = obs, trained.initial_carry(2), np.zeros(2, bool)
-    for step in (loaded.step, exported.call):
-        jax.tree.map(np.testing.assert_allclose, step(*given), trained.step(*given))
+    assert_same(loaded.step(*given), trained.step(*given))
+    # The exported program is compiled apart, so its float32 sums may round otherwise.
+    np.testing.assert_allclose(flat(exported.call(*given)), flat(trained.step(*given)), atol=1e-6)
     with pytest.raises(jaxrl.ConfigError, match="no entry 'dial'"):
         loaded.step({"action_mask": obs["action_mask"]}, *given[1:])
 
