@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -14,12 +15,20 @@ for _name, _value in {
     "jax_num_cpu_devices": 4,
     "jax_compilation_cache_dir": os.environ.get("JAX_COMPILATION_CACHE_DIR", _cache.name),
     "jax_persistent_cache_min_compile_time_secs": 0,
+    "jax_include_full_tracebacks_in_locations": False,
 }.items():
     jax.config.update(_name, _value)
     os.environ[_name.upper()] = str(_value)
 
+gc.set_threshold(100_000)  # tracing makes many objects, and each pass walks a large heap
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, or one worker would end alone on it."""
+    items.sort(key=lambda item: "quick_presets" not in item.name)
 
 
 @pytest.fixture(autouse=True, scope="module")
