@@ -1,7 +1,7 @@
 """The one place where devices meet."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -46,14 +46,3 @@ class Axis:
         """Weights that turn a sum over all replicas into a mean over the valid samples."""
         valid = valid.astype(jnp.float32)
         return valid / jnp.maximum(self.sum(valid.sum()), 1)
-
-
-@jax.custom_batching.custom_vmap
-def same_for_all_runs(x: jax.Array) -> jax.Array:
-    """One trip count for all runs of a `vmap`. With one each, every turn would copy the state."""
-    return x
-
-
-@same_for_all_runs.def_vmap
-def _(size: int, batched: Any, x: jax.Array) -> tuple[jax.Array, bool]:
-    return same_for_all_runs(x.max()), False

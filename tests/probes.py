@@ -91,7 +91,7 @@ def rollout(train, key=KEY):
     hyper = at_step(state.hyper, state.step)
     groups = [train.source]
     if isinstance(train.source, HostSource):
-        groups = (state.host.hosts[0] if train.config.asynchronous else state.host).groups
+        groups = state.host.pools.groups[0]
 
     act = functools.partial(train.agent.act, state.learner, hyper)
 
@@ -212,3 +212,19 @@ class HostDoors(gymnasium.Env):
     def step(self, action):
         reward, self.time = 100.0 * (action == self.time) + (action == 2), self.time + 1
         return self.spoil(doors_obs(np, self.time, self.time)), reward, self.time == 2, False, {}
+
+
+@contextlib.contextmanager
+def compilations():
+    """The names of the programs that are compiled, or read from the cache, inside the block."""
+    names = []
+
+    def listen(event, seconds, fun_name="", **_):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)

@@ -10,7 +10,7 @@ from jax import lax
 
 from jaxrl import keys
 from jaxrl.agents import own_loss
-from jaxrl.agents.base import Agent, Hyper, Metrics
+from jaxrl.agents.base import Agent, Hyper, Metrics, weighted_sums
 from jaxrl.agents.normalize import LIMIT, RunningStats, Summary, summarize
 from jaxrl.agents.optimizer import descend, gradient, make_optimizer
 from jaxrl.agents.returns import accumulate, gae
@@ -195,6 +195,8 @@ class ActorCritic(Agent):
             value = self.predict(learner, final, self.predict(learner, obs, carry).carry).value
             return jnp.where(trajectory.truncated, self.unflatten(value), following)
 
+        if self.loops.accelerated:  # where a branch would make the host wait
+            return with_final()
         return lax.cond(trajectory.truncated.any(), with_final, lambda: following)
 
     def assemble(
@@ -244,8 +246,7 @@ class ActorCritic(Agent):
                 inputs = self._loss_inputs(learner, hyper, batch, now, total)
                 total, extra = own_loss.apply(self.config.loss, params, inputs)
                 metrics |= extra
-            means = {name: (x * weights).sum() for name, x in (metrics | {"loss": total}).items()}
-            return means["loss"], means
+            return (total * weights).sum(), weighted_sums(metrics | {"loss": total}, weights)
 
         return gradient(mean_loss, learner.params, axis)
 

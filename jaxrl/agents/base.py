@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl.axis import Axis
+from jaxrl.loops import Loops
 from jaxrl.networks.torsos import make_torso
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.spaces import EnvSpec
@@ -17,6 +18,12 @@ Hyper = dict[str, Any]
 """The traced settings by name, each at its value for the current step, or None if it is off."""
 
 Metrics = dict[str, jax.Array]
+
+
+def weighted_sums(per_sample: Metrics, weights: Any) -> Metrics:
+    """Each metric summed over its samples, all in one kernel."""
+    sums = (jnp.stack(list(per_sample.values()), dtype=jnp.float32) * weights).sum(-1)
+    return dict(zip(per_sample, sums, strict=True))
 
 
 class Report(NamedTuple):
@@ -43,6 +50,7 @@ class Agent(ABC):
     def __init__(self, config: Any, spec: EnvSpec, platform: str) -> None:
         self.config = config
         self.spec = spec
+        self.loops = Loops(accelerated=platform != "cpu")
         self.torso = make_torso(config, spec.observation, platform)
 
     @abstractmethod

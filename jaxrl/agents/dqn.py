@@ -9,14 +9,13 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import optax
-from jax import lax
 
 from jaxrl import keys
 from jaxrl.agents import own_loss
 from jaxrl.agents.base import Agent, Hyper, Metrics, Report
 from jaxrl.agents.optimizer import descend, gradient, make_optimizer
 from jaxrl.agents.q_losses import categorical_loss, td_loss
-from jaxrl.axis import Axis, same_for_all_runs
+from jaxrl.axis import Axis
 from jaxrl.config import DQNConfig
 from jaxrl.errors import ConfigError
 from jaxrl.networks.distributions import masked, pick
@@ -195,7 +194,6 @@ class DQN(Agent):
     ) -> tuple[Learner, Buffer, Metrics]:
         """Take the gradient steps that are due, on batches that are all drawn first."""
         due, credit = jnp.divmod(learner.credit, self.pace.denominator)
-        due = same_for_all_runs(due)
         most = -(-self.pace.numerator // self.pace.denominator)
         key, fresh = keys.advance(learner.key, most + 1)
         shape = (most, self.config.batch_size // axis.size)
@@ -217,7 +215,10 @@ class DQN(Agent):
             return learner._replace(metrics=axis.mean(metrics)), priorities.at[index].set(priority)
 
         start = learner._replace(key=key, credit=credit), jnp.full(shape, -1, jnp.float32)
-        learner, priorities = lax.fori_loop(0, due, step, start)
+        if self.pace.denominator == 1:  # then all are due, or during the warm-up none
+            learner, priorities = self.loops.masked(most, due, step, start)
+        else:
+            learner, priorities = self.loops.in_blocks(most - 1, due, step, start)
         if self.config.prioritized:
             alpha = hyper["priority_alpha"]
             memory = self.replay.update_priorities(memory, drawn.place, priorities, alpha, axis)
@@ -270,10 +271,7 @@ class DQN(Agent):
         due, since = jnp.divmod(
             learner.since_sync + self.config.rollout_size, self.config.target_period
         )
-        # A loop of one turn or none: unlike `cond`, it copies nothing on the turns that it skips.
-        target = lax.fori_loop(
-            0, same_for_all_runs(due), lambda _, old: learner.params, learner.target
-        )
+        target = self.loops.masked(1, due, lambda _, old: learner.params, learner.target)
         return learner._replace(target=target, since_sync=since)
 
 

@@ -16,10 +16,10 @@ class Policy:
     them. Using it changes nothing in it."""
 
     def __init__(self, agent: Agent, learner: Any, device: Any) -> None:
-        self.agent = agent
+        self.agent, self.device = agent, device
         copy = jax.tree.map(np.array, learner.for_acting())
         self.learner = jax.device_put(copy, device)
-        self.recurrent = agent.initial_carry(1) is not None
+        self.recurrent = self.initial_carry(1) is not None
         self._step = jax.jit(self._choose)
         self._value = jax.jit(agent.value)
 
@@ -43,12 +43,13 @@ class Policy:
 
     def initial_carry(self, count: int) -> Any:
         """The memory of `count` environments at the start; None unless the policy is recurrent."""
-        return self.agent.initial_carry(count)
+        with jax.default_device(self.device):
+            return self.agent.initial_carry(count)
 
     def step(self, obs: Any, carry: Any, reset: Any, key: jax.Array | None = None) -> Any:
         """Like `act`, and the next carry. `reset` marks each episode's first observation."""
         self._need_carry(carry, "start from policy.initial_carry(n)")
-        return self._step(self.learner, self._batch(obs), carry, jnp.asarray(reset, bool), key)
+        return self._step(self.learner, self._batch(obs), carry, _array(reset, bool), key)
 
     def _choose(self, learner: Any, obs: jax.Array, carry: Any, reset: Any, key: Any) -> Any:
         if carry is not None:
@@ -66,7 +67,7 @@ class Policy:
         if spec.leaves and not hasattr(obs, "shape"):  # an array is packed already
             on_device = any(isinstance(x, jax.Array) for x in jax.tree.leaves(obs))
             obs = spec.pack(obs, jnp if on_device else np)
-        obs, shape = obs if isinstance(obs, jax.Array) else np.asarray(obs), spec.shape
+        obs, shape = _array(obs), spec.shape
         if jnp.ndim(obs) == 0 or obs.shape[1:] != shape:
             if spec.leaves:
                 names = ", ".join(leaf.name for leaf in spec.leaves)
@@ -76,3 +77,8 @@ class Policy:
                 "for a single one, pass obs[None]"
             )
         return obs
+
+
+def _array(x: Any, dtype: Any = None) -> Any:
+    """What is on the host stays there, so that it goes straight to the policy's device."""
+    return x if isinstance(x, jax.Array) else np.asarray(x, dtype)

@@ -1,5 +1,7 @@
 """Proximal policy optimization (Schulman et al., 2017)."""
 
+from typing import Any
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -83,12 +85,16 @@ class PPO(ActorCritic):
         orders = jax.vmap(lambda k: shuffled(jax.random.fold_in(k, axis.index), size))(epoch_keys)
         orders = orders[..., None] * span + jnp.arange(span)
 
-        def step(learner: Learner, rows: jax.Array) -> tuple[Learner, Metrics]:
+        def step(learner: Learner, rows: jax.Array) -> tuple[Learner, Any]:
             minibatch = jax.tree.map(lambda x: x.at[rows].get(mode="promise_in_bounds"), samples)
-            return self.gradient_step(ppo_loss, learner, hyper, minibatch, axis)
+            learner, metrics = self.gradient_step(ppo_loss, learner, hyper, minibatch, axis)
+            # As one row of a table, the metrics take one kernel to store and not one each.
+            return learner, {tuple(metrics): jnp.stack(list(metrics.values()))}
 
         minibatches = orders.reshape(-1, self.config.minibatch_size // axis.size)
-        learner, history = lax.scan(step, learner._replace(key=key), minibatches)
+        learner, tables = lax.scan(step, learner._replace(key=key), minibatches)
+        ((names, table),) = tables.items()
+        history = dict(zip(names, table.T, strict=True))
 
         if hyper["kl_target"] is not None:
             kl = axis.mean(history["kl"].reshape(self.config.num_epochs, -1)[-1].mean())

@@ -17,13 +17,21 @@ def accumulate(terms: jax.Array, decays: jax.Array, reverse: bool = False) -> ja
         return lax.scan(step, jnp.zeros_like(terms[0]), (terms, decays), reverse=reverse)[1]
 
     def in_parallel(terms: jax.Array, decays: jax.Array) -> jax.Array:
-        return lax.associative_scan(
-            lambda a, b: (step(a[0], b)[0], a[1] * b[1]), (terms, decays), reverse=reverse
-        )[0]
+        # Each round doubles how far back a total reaches (Hillis and Steele, 1986). XLA takes
+        # many seconds to compile `lax.associative_scan`, and these rounds if it may fuse them.
+        for reach in (2**power for power in range((len(terms) - 1).bit_length())):
+            total, decay = (_shifted(x, -reach if reverse else reach) for x in (terms, decays))
+            terms, decays = lax.optimization_barrier((terms + decays * total, decays * decay))
+        return terms
 
     # An accelerator pays a kernel launch for each turn of a loop; a CPU pays for extra work.
     decays = decays.astype(terms.dtype)
     return lax.platform_dependent(terms, decays, cpu=in_turn, default=in_parallel)
+
+
+def _shifted(x: jax.Array, by: int) -> jax.Array:
+    """`x[t - by]`, and zero where that lies outside."""
+    return lax.pad(x, jnp.zeros((), x.dtype), [(by, -by, 0)] + [(0, 0, 0)] * (x.ndim - 1))
 
 
 def gae(

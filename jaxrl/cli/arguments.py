@@ -56,6 +56,9 @@ def _parser() -> argparse.ArgumentParser:
     cluster.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
     cluster.add_argument("--num-processes", type=int, metavar="N")
     cluster.add_argument("--process-id", type=int, metavar="I")
+    cluster.add_argument(
+        "--local-devices", metavar="I,J", help="the GPUs of this machine that this process takes"
+    )
     cluster.add_argument("--cluster", metavar="slurm|mpi", help="detect what is not given")
     cluster.add_argument("--peer-timeout", type=int, default=60, metavar="SECONDS")
     sweep.add_argument("--seeds", default="1", metavar="N", help="how many, from --seed on")

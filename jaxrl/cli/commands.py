@@ -48,8 +48,11 @@ def _print_configs(trials: Sequence[Trial]) -> None:
 def train(args: Namespace) -> None:
     members = (args.coordinator, args.num_processes, args.process_id)
     devices = None
-    if args.cluster or any(given is not None for given in members):
-        devices = jaxrl.join_cluster(*members, detect=args.cluster, timeout=args.peer_timeout)
+    if args.cluster or any(given is not None for given in (*members, args.local_devices)):
+        own = None if args.local_devices is None else args.local_devices.split(",")
+        devices = jaxrl.join_cluster(
+            *members, local_devices=own, detect=args.cluster, timeout=args.peer_timeout
+        )
     trials = _trials(args)
     if devices is not None:
         if len(trials) > 1:

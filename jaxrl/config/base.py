@@ -69,12 +69,14 @@ class Config(Settings):
 
     devices: t.Count = setting(1, "Devices that share one learner.", free=True)
     platform: Annotated[Literal["cpu", "gpu", "tpu"], t.Lowercase] | None = setting(
-        None, "Insist on a kind of device. If unset: `run` picks the faster.", free=True
+        None,
+        "Insist on a kind of device. If unset: `run` picks by the size of the work.",
+        free=True,
     )
     pools: t.OneOrTwo | None = setting(
         None,
         "Host environment pools per device; with 2, one steps while the agent acts on the other. "
-        "If unset: 2 on an accelerator, 1 on the CPU.",
+        "If unset: 2 on an accelerator, and 1 on the CPU or for rollouts of one step.",
         free=True,
     )
     env_processes: bool = setting(
@@ -157,6 +159,11 @@ class Config(Settings):
     def rollout_size(self) -> int:
         """Steps per update."""
         return self.num_envs * self.rollout_length
+
+    @property
+    def sample_reuse(self) -> float:
+        """How many gradients each step enters, on average."""
+        return 1
 
     def resolve(self, traits: tuple[str, ...], platform: str) -> Self:
         """This config with every "auto" decided, for an environment on a kind of device."""

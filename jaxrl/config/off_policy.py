@@ -87,6 +87,10 @@ class DQNConfig(AsyncConfig):
                 raise ConfigError("layer_norm has no effect on your own Flax module")
             object.__setattr__(self, "layer_norm", False)
 
+    @property
+    def sample_reuse(self) -> float:
+        return self.replay_ratio
+
     def resolve(self, traits: tuple[str, ...], platform: str) -> Self:
         config = super().resolve(traits, platform)
         size = config.rollout_size

@@ -133,6 +133,10 @@ class PPOConfig(ActorCriticConfig):
             self.refuse_unused("while kl_coef is 0", "kl_target")
 
     @property
+    def sample_reuse(self) -> float:
+        return self.num_epochs
+
+    @property
     def shuffled_span(self) -> int:
         """How many consecutive steps stay together in a minibatch."""
         return self.rollout_length if self.recurrent else 1

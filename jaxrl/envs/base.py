@@ -30,7 +30,11 @@ class Envs(Protocol):
     program run in the order in which they pass the token on.
     """
 
-    def draw(self, keys: jax.Array) -> Any:
+    @property
+    def light(self) -> bool:
+        """Whether a step is so little code that several copies of it compile quickly."""
+
+    def draw(self, keys: jax.Array, accelerated: bool) -> Any:
         """Randomness for (time, environment) keys, drawn before a rollout starts."""
 
     def send(self, token: jax.Array, state: Any, action: jax.Array, draw: Any) -> tuple[Any, Any]:
@@ -40,11 +44,25 @@ class Envs(Protocol):
         """Finish the step that was taken from `obs`: the token, the state and the result."""
 
 
+Result = tuple[np.ndarray, np.ndarray]
+"""A pool's step in two arrays, since each array that crosses costs as much as a small step.
+
+The first holds the next observations and, if the back end has them, the final ones. The second is
+a table whose rows are the rewards, the terminations, the truncations and which games are finished.
+"""
+
+
 class Pool(Protocol):
     """A batch of live environments on the host."""
 
     def reset(self) -> np.ndarray:
         """The first observations; called once, from Python."""
+
+    def step(self, action: np.ndarray) -> Result:
+        """A whole step, from Python."""
+
+    def blank_result(self) -> Result:
+        """Zeros in the shape of what `step` gives."""
 
     def send(self, token: jax.Array, action: jax.Array) -> jax.Array: ...
 

@@ -2,6 +2,7 @@
 
 import colorsys
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -12,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnax.environments.environment import Environment
 from gymnax.wrappers.purerl import GymnaxWrapper
+from jax.extend.core import Jaxpr, subjaxprs
 
 from jaxrl.envs import convert
 from jaxrl.envs.base import TimeStep
@@ -20,7 +22,9 @@ from jaxrl.errors import ConfigError, unknown
 from jaxrl.spaces import Box, EnvSpec
 
 # Resets up to this size are drawn for a whole rollout at once, which takes them out of the loop.
-_DRAWN_RESET_BYTES = 256
+# An accelerator gains more by that, and has the bandwidth for larger ones.
+_DRAWN_RESET_BYTES, _DRAWN_RESET_BYTES_ACCELERATED = 256, 4096
+_LIGHT_OPERATIONS = 800  # in a reset and a step; CartPole has 200, and MinAtar's Freeway 4,000
 
 
 def names() -> list[str]:
@@ -44,16 +48,21 @@ class CompiledEnvs:
             observation = dataclasses.replace(observation, dtype="uint8", env_dtype="float32")
         self.spec = EnvSpec(observation, convert.action_space(self.env.action_space(self.params)))
 
-        size = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves((obs, state)))
-        self._draws_resets = _is_stock(self.env) and size <= _DRAWN_RESET_BYTES
+        self._reset_bytes = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves((obs, state)))
+
+    @functools.cached_property
+    def light(self) -> bool:
+        traced = jax.make_jaxpr(lambda: _first_step(self.env, self.params), axis_env=[(ENVS, 1)])()
+        return _operations(traced.jaxpr) <= _LIGHT_OPERATIONS
 
     def reset(self, keys: jax.Array) -> tuple[jax.Array, Any]:
         obs, state = jax.vmap(self.env.reset, (0, None))(keys, self.params)
         # Python numbers leave weak types, which would make the second chunk compile again.
         return self._stored(obs), jax.tree.map(_strong, state)
 
-    def draw(self, keys: jax.Array) -> Any:
-        if not self._draws_resets:
+    def draw(self, keys: jax.Array, accelerated: bool) -> Any:
+        limit = _DRAWN_RESET_BYTES_ACCELERATED if accelerated else _DRAWN_RESET_BYTES
+        if not _is_stock(self.env) or self._reset_bytes > limit:
             return keys, None
         pairs = jax.vmap(jax.vmap(jax.random.split))(keys)
         return pairs[..., 0], jax.vmap(self.reset)(pairs[..., 1])
@@ -123,13 +132,18 @@ def _is_stock(env: Any) -> bool:
     return all(getattr(type(env), x, None) is getattr(Environment, x) for x in ("step", "reset"))
 
 
-def _step_length(env: Any, params: Any) -> int:
-    def step(key: jax.Array) -> Any:
-        action = convert.action_space(env.action_space(params))
-        blank = jnp.zeros(getattr(action, "shape", ()), float if isinstance(action, Box) else int)
-        return env.step(key, env.reset(key, params)[1], blank, params)
+def _first_step(env: Any, params: Any) -> Any:
+    action, key = convert.action_space(env.action_space(params)), jax.random.key(0)
+    blank = jnp.zeros(getattr(action, "shape", ()), float if isinstance(action, Box) else int)
+    return env.step(key, env.reset(key, params)[1], blank, params)
 
-    result = jax.eval_shape(step, jax.random.key(0))
+
+def _operations(jaxpr: Jaxpr) -> int:
+    return len(jaxpr.eqns) + sum(map(_operations, subjaxprs(jaxpr)))
+
+
+def _step_length(env: Any, params: Any) -> int:
+    result = jax.eval_shape(lambda: _first_step(env, params))
     if len(result) != 5 and (len(result) != 6 or "final_observation" not in result[5]):
         raise ConfigError(
             f"{type(env).__name__}.step should return (obs, state, reward, done, info), or (obs, "

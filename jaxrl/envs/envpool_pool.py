@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl.envs import atari, convert
-from jaxrl.envs.base import HostSource, TimeStep
+from jaxrl.envs.base import HostSource, Result, TimeStep
+from jaxrl.envs.host import time_step
 from jaxrl.errors import ConfigError, unknown
 from jaxrl.spaces import EnvSpec
 
@@ -90,6 +92,8 @@ class EnvpoolSource(HostSource):
     def open(self, seeds: Sequence[int]) -> "EnvpoolPool":
         # Stacking on the device moves a quarter of the bytes.
         options = self.options | ({"stack_num": 1} if self.spec.atari else {})
+        # envpool counts the machine's cores, of which a scheduler may have granted only a few.
+        options.setdefault("num_threads", min(len(seeds), len(os.sched_getaffinity(0))))
         with _quiet():
             pool = load().make_gymnasium(self.task, num_envs=len(seeds), seed=seeds, **options)
             return EnvpoolPool(pool, self.spec)
@@ -155,6 +159,18 @@ class EnvpoolPool:
         obs = self.spec.observation.pack(self.pool.reset()[0], np)
         return np.concatenate([obs] * self.spec.frame_stack, 1) if self.spec.atari else obs
 
+    def step(self, action: np.ndarray) -> Result:
+        obs, *outcome, info = self.pool.step(action.astype(self.action_dtype))
+        table = np.array([*outcome, self._finished(outcome[1], info)], np.float32)
+        return self.spec.observation.pack(obs, np)[None], table
+
+    def blank_result(self) -> Result:
+        shape, count = self.spec.observation.shape, len(self.pool)
+        if self.spec.atari:
+            shape = (shape[0] // self.spec.frame_stack, *shape[1:])
+        obs = np.zeros((1, count, *shape), self.spec.observation.dtype)
+        return obs, np.zeros((4, count), np.float32)
+
     def send(self, token: jax.Array, action: jax.Array) -> jax.Array:
         with jax.enable_x64(True):
             return self._send(token, action.astype(self.action_dtype))
@@ -163,13 +179,8 @@ class EnvpoolPool:
         with jax.enable_x64(True):
             token, (obs, reward, terminated, truncated, info) = self._recv(token)
             obs, reward = self.spec.observation.pack(obs), reward.astype(jnp.float32)
-        finished = info["terminated"] > 0 if self.spec.atari else terminated
-        terminated |= finished & truncated
-        game_over = truncated | (terminated & finished)
-        valid = jnp.ones_like(game_over)
-        return token, TimeStep(
-            obs, reward, terminated, truncated & ~terminated, game_over, valid, None
-        )
+        finished = self._finished(terminated, info)
+        return token, time_step(obs, None, reward, terminated, truncated, finished)
 
     def check(self) -> None:
         """envpool's environments do not raise."""
@@ -177,3 +188,6 @@ class EnvpoolPool:
     def close(self) -> None:
         # Its threads end when the last reference goes.
         self.pool = self._send = self._recv = None
+
+    def _finished(self, terminated: Any, info: Mapping[str, Any]) -> Any:
+        return info["terminated"] > 0 if self.spec.atari else terminated

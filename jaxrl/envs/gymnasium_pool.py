@@ -10,13 +10,13 @@ from typing import Any
 
 import gymnasium
 import jax
-import jax.numpy as jnp
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from jax.experimental import io_callback
 
 from jaxrl.envs import convert
-from jaxrl.envs.base import HostSource, TimeStep
+from jaxrl.envs.base import HostSource, Result, TimeStep
+from jaxrl.envs.host import unpacked
 from jaxrl.errors import ConfigError
 from jaxrl.spaces import EnvSpec
 
@@ -102,22 +102,6 @@ class GymnasiumSource(HostSource):
         return self.processes
 
 
-def blank_result(spec: EnvSpec, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """A step's result, packed, since each array that crosses costs as much as a small step.
-
-    It is the next and the final observations, and a table of rewards, terminations and truncations.
-    """
-    obs = spec.observation
-    return np.zeros((2, count, *obs.shape), obs.dtype), np.zeros((3, count), np.float32)
-
-
-def time_step(obs: jax.Array, table: jax.Array) -> TimeStep:
-    terminated, truncated = table[1] > 0, table[2] > 0
-    done = terminated | truncated
-    valid = jnp.ones_like(done)
-    return TimeStep(obs[0], table[0], terminated, truncated & ~terminated, done, valid, obs[1])
-
-
 @dataclasses.dataclass(eq=False)
 class GymnasiumPool:
     """Implements `Pool`.
@@ -134,9 +118,12 @@ class GymnasiumPool:
     def reset(self) -> np.ndarray:
         return self.spec.observation.pack(self.vector.reset(seed=self.seeds)[0], np)
 
-    def step(self, action: Any) -> tuple[np.ndarray, np.ndarray]:
-        """A whole step, from Python."""
+    def step(self, action: Any) -> Result:
         return self._packed(self.vector.step(self._actions(action)))
+
+    def blank_result(self) -> Result:
+        obs, count = self.spec.observation, len(self.seeds)
+        return np.zeros((2, count, *obs.shape), obs.dtype), np.zeros((4, count), np.float32)
 
     def send(self, token: jax.Array, action: jax.Array) -> jax.Array:
         if isinstance(self.vector, SyncVectorEnv):
@@ -144,9 +131,9 @@ class GymnasiumPool:
         return io_callback(self._start, token, token, action)
 
     def recv(self, token: jax.Array, action: jax.Array) -> tuple[jax.Array, TimeStep]:
-        shapes = token, blank_result(self.spec, len(self.seeds))
+        shapes = token, self.blank_result()
         token, result = io_callback(self._finish, shapes, token, action)
-        return token, time_step(*result)
+        return token, unpacked(result)
 
     def check(self) -> None:
         if self.error is not None:
@@ -161,9 +148,10 @@ class GymnasiumPool:
         # A float32 bound can lie just outside the float64 one that it stands for.
         return action.clip(space.low, space.high) if hasattr(space, "low") else action
 
-    def _packed(self, result: Any) -> tuple[np.ndarray, np.ndarray]:
-        obs, table = blank_result(self.spec, len(self.seeds))
+    def _packed(self, result: Any) -> Result:
+        obs, table = self.blank_result()
         batch, table[0], table[1], table[2], info = result
+        table[3] = table[1]
         obs[:] = self.spec.observation.pack(batch, np)
         for index in np.flatnonzero(info.get("_final_obs", ())):
             obs[1, index] = self.spec.observation.pack(info["final_obs"][index], np)
@@ -184,4 +172,4 @@ class GymnasiumPool:
             result = self._guarded(lambda: self.step(action))
         else:
             result = self._guarded(lambda: self._packed(self.vector.step_wait()))
-        return token, result or blank_result(self.spec, len(self.seeds))
+        return token, result or self.blank_result()

@@ -1,14 +1,11 @@
 """Pools on the host, as compiled code sees them."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
-from jaxrl.axis import Axis
-from jaxrl.envs.base import Pool, TimeStep
+from jaxrl.envs.base import Pool, Result, TimeStep
 from jaxrl.spaces import EnvSpec
 
 
@@ -23,29 +20,39 @@ class Ending(NamedTuple):
         return cls(jnp.zeros(num_envs, bool), jnp.zeros(num_envs, bool))
 
 
+def time_step(
+    obs: Any, final_obs: Any, reward: Any, terminated: Any, truncated: Any, finished: Any
+) -> TimeStep:
+    """A pool's step. `finished` differs from `terminated` where a lost life ends an episode."""
+    terminated |= finished & truncated
+    game_over = truncated | (terminated & finished)
+    valid = jnp.ones_like(game_over)
+    return TimeStep(obs, reward, terminated, truncated & ~terminated, game_over, valid, final_obs)
+
+
+def unpacked(result: Result) -> TimeStep:
+    obs, table = result
+    return time_step(obs[0], obs[1] if len(obs) > 1 else None, table[0], *table[1:] > 0)
+
+
 class HostEnvs:
-    """One pool per device; each device drives its own. It implements `Envs`."""
+    """A pool with its frame stacks and reset steps accounted for. It implements `Envs`."""
 
-    def __init__(self, pools: Sequence[Pool], spec: EnvSpec, axis: Axis) -> None:
-        self.pools = pools
+    light = False
+
+    def __init__(self, pool: Pool, spec: EnvSpec) -> None:
+        self.pool = pool
         self.spec = spec
-        self.axis = axis
 
-    @property
-    def _own(self) -> jax.Array:
-        """This device's place among those of its process."""
-        return self.axis.index % len(self.pools)
-
-    def draw(self, keys: jax.Array) -> None:
+    def draw(self, keys: jax.Array, accelerated: bool) -> None:
         return None
 
     def send(self, token: jax.Array, state: Any, action: jax.Array, draw: Any) -> tuple[Any, Any]:
-        token = lax.switch(self._own, [pool.send for pool in self.pools], token, action)
-        return token, (state, action)
+        return self.pool.send(token, action), (state, action)
 
     def recv(self, token: jax.Array, pending: Any, obs: jax.Array) -> tuple[Any, Any, TimeStep]:
         before, action = pending
-        token, step = lax.switch(self._own, [p.recv for p in self.pools], token, action)
+        token, step = self.pool.recv(token, action)
         if step.final_obs is None:
             step = step._replace(valid=~before.done)
         if self.spec.frame_stack > 1:

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxrl.config.types import ConvLayer
+from jaxrl.networks.dense import add_bias, hidden_init
 
 Pair = tuple[int, int]
-hidden_init = nn.initializers.orthogonal(2**0.5)
 
 _convolve = functools.partial(lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
@@ -115,7 +115,7 @@ class Conv(nn.Module):
         channels, size, stride, _ = self.layer
         kernel = self.param("kernel", hidden_init, (*size, x.shape[-1], channels), jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (channels,), jnp.float32)
-        kernel, bias = kernel.astype(x.dtype), bias.astype(x.dtype)
+        kernel = kernel.astype(x.dtype)
 
         image = (x.shape[1], x.shape[2])
         height, width = output_size(self.layer, image)
@@ -123,9 +123,9 @@ class Conv(nn.Module):
         x = x[:, : (height - 1) * stride[0] + size[0], : (width - 1) * stride[1] + size[1]]
 
         if height == width == 1:  # as a convolution, its gradient would mostly multiply padding
-            return (jnp.tensordot(x, kernel, 3) + bias)[:, None, None]
+            return add_bias(jnp.tensordot(x, kernel, 3), bias)[:, None, None]
         if self.platform == "cpu":
-            return _cpu_convolve(x, kernel, stride) + bias
+            return add_bias(_cpu_convolve(x, kernel, stride), bias)
         if self.first and _foldable(kernel, stride):  # a few channels would starve the tensor cores
             x, kernel, stride = space_to_depth(x, stride), _fold(kernel, stride), (1, 1)
-        return _convolve(x, kernel, stride, "VALID") + bias
+        return add_bias(_convolve(x, kernel, stride, "VALID"), bias)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from jaxrl.config import DQNConfig
 from jaxrl.errors import ConfigError
-from jaxrl.networks.conv import hidden_init
+from jaxrl.networks.dense import Dense, add_bias, hidden_init
 from jaxrl.networks.torsos import Branches, ResNet, Stack, features_of, init_module
 from jaxrl.spaces import Discrete, EnvSpec
 
@@ -27,7 +27,7 @@ class NoisyDense(nn.Module):
         fan_in = x.shape[-1]
         mean = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
         sigma = nn.initializers.constant(0.5 / fan_in**0.5)
-        y = nn.Dense(self.width, dtype=self.dtype, kernel_init=mean, name="mean")(x)
+        y = Dense(self.width, self.dtype, mean, name="mean")(x)
         kernel = self.param("kernel_sigma", sigma, (fan_in, self.width), jnp.float32)
         bias = self.param("bias_sigma", sigma, (self.width,), jnp.float32)
         if keys is None:
@@ -35,7 +35,7 @@ class NoisyDense(nn.Module):
         noise = jax.vmap(lambda key: jax.random.normal(key, (fan_in + self.width,)))(keys)
         noise = (jnp.sign(noise) * jnp.sqrt(jnp.abs(noise))).astype(self.dtype)
         # Scaling inputs and outputs equals perturbing the weights, with no matrix for each row.
-        spread = (x * noise[:, :fan_in]) @ kernel.astype(self.dtype) + bias.astype(self.dtype)
+        spread = add_bias((x * noise[:, :fan_in]) @ kernel.astype(self.dtype), bias)
         return y + spread * noise[:, fan_in:]
 
 
@@ -55,7 +55,7 @@ class QHead(nn.Module):
     def __call__(self, features: jax.Array, keys: jax.Array | None = None) -> jax.Array:
         def dense(x: jax.Array, width: int, dtype: Any, number: int, init: Any) -> jax.Array:
             if not self.noisy:
-                return nn.Dense(width, dtype=dtype, kernel_init=init)(x)
+                return Dense(width, dtype, init)(x)
             own = None if keys is None else jax.vmap(jax.random.fold_in, (0, None))(keys, number)
             return NoisyDense(width, dtype)(x.astype(dtype), own)
 

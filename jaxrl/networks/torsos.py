@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from jaxrl.config import Config
 from jaxrl.config.types import ConvLayer
 from jaxrl.errors import ConfigError
-from jaxrl.networks.conv import Conv, hidden_init, max_pool, output_size
+from jaxrl.networks.conv import Conv, max_pool, output_size
+from jaxrl.networks.dense import Dense
 from jaxrl.spaces import Observation
 
 Layers = tuple[int | ConvLayer, ...]
@@ -67,8 +68,7 @@ class Stack(nn.Module):
             if isinstance(layer, ConvLayer):
                 x = Conv(layer, self.platform, first=index == 0)(_images(x))
             else:
-                dense = nn.Dense(layer, dtype=self.dtype, kernel_init=hidden_init)
-                x = dense(x.reshape(x.shape[0], -1))
+                x = Dense(layer, self.dtype)(x.reshape(x.shape[0], -1))
             x = self.activation(nn.LayerNorm(dtype=self.dtype)(x) if self.layer_norm else x)
         return x.reshape(x.shape[0], -1)
 

@@ -110,12 +110,14 @@ class Replay:
         keep = jnp.ones((length, num_envs), bool) if keep is None else keep
         counts = jnp.cumsum(keep, 0, jnp.int32)
         rows, total = offset + jnp.arange(num_envs), len(buffer.size)
-        env = jnp.where(keep, rows, total)
+        env = jnp.where(keep, rows, total + jnp.arange(keep.size).reshape(keep.shape))
         places = Places(env, (buffer.cursor[rows] + counts - 1) % self.slots)
         added = lax.dynamic_update_slice(jnp.zeros(total, jnp.int32), counts[-1], (offset,))
 
         def put(array: jax.Array, values: jax.Array) -> jax.Array:
-            return array.at[places].set(values.astype(array.dtype), mode="drop")
+            return array.at[places].set(
+                values.astype(array.dtype), mode="drop", unique_indices=True
+            )
 
         mass = buffer.mass
         if mass is not None and buffer.top_mass is not None:

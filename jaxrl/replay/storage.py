@@ -25,8 +25,9 @@ class DeviceFrames:
         return jnp.zeros(shape, dtype)
 
     def write(self, frames: jax.Array, places: Places, values: jax.Array) -> jax.Array:
-        """An `env` out of range is skipped."""
-        return frames.at[places].set(values, mode="drop")
+        """An `env` out of range is skipped. No two places are equal."""
+        # Without that promise, a GPU writes each byte by compare-and-swap.
+        return frames.at[places].set(values, mode="drop", unique_indices=True)
 
     def read(self, frames: jax.Array, places: Places, upcoming: Places | None = None) -> jax.Array:
         return frames.at[places].get(mode="promise_in_bounds")

@@ -15,8 +15,11 @@ def host_memory() -> int:
 
 
 def device_memory(device: Any) -> int | None:
-    """None for a device that uses the host's."""
-    return (device.memory_stats() or {}).get("bytes_limit")
+    """None for a device that uses the host's, or that can only be compiled for."""
+    try:
+        return (device.memory_stats() or {}).get("bytes_limit")
+    except jax.errors.JaxRuntimeError:
+        return None
 
 
 def check_capacity(agent: Agent, devices: Sequence[Any], on_host_env: bool) -> None:

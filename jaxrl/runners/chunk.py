@@ -10,19 +10,20 @@ from jax import lax
 
 from jaxrl import keys
 from jaxrl.agents.base import Agent, Metrics
-from jaxrl.axis import Axis, same_for_all_runs
+from jaxrl.axis import Axis
 from jaxrl.config import Config
 from jaxrl.counter import Counter
-from jaxrl.envs.base import Envs
 from jaxrl.envs.host import Ending, HostEnvs
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.runners import faults
-from jaxrl.runners.collect import Episodes, collect
+from jaxrl.runners.collect import Episodes, Groups, Rollout, on_own
 from jaxrl.runners.hyper import at_step, initial, logged
 from jaxrl.runners.state import Actors, TrainState
 from jaxrl.spaces import EnvSpec
 
 _EPISODE_METRICS = ("episode_return", "episode_length")
+# A wait for the host costs little if it comes this rarely, and blocks take longer to compile.
+_STEPS_PER_WAIT = 32
 
 
 def start_actors(agent: Agent, key: jax.Array, ids: jax.Array, start: Any) -> Actors:
@@ -79,24 +80,33 @@ def observe(spec: EnvSpec, trajectory: Trajectory, episodes: Episodes) -> tuple[
 
 
 def iterate(
-    agent: Agent, groups: Sequence[Envs], axis: Axis, state: TrainState
+    agent: Agent, by_device: Sequence[Groups], axis: Axis, state: TrainState
 ) -> tuple[TrainState, Any, jax.Array]:
-    """Collect one rollout and learn from it. Also returns metrics, episode totals and faults."""
+    """Collect one rollout and learn from it. Also returns metrics, episode totals and faults.
+
+    `by_device` has the environments of each device of this process, or one entry for them all.
+    """
     hyper = at_step(state.hyper, state.step)
     learner, memory, rehearsed = state.learner, state.memory, Metrics()
-    overlap = agent.off_policy and isinstance(groups[0], HostEnvs)
+    act, length = functools.partial(agent.act, learner, hyper), agent.config.rollout_length
+    rollout = Rollout(agent, act, by_device[0], state.actors, length)
+    # Learning stays outside of this: devices in different branches would not meet.
+    stepping = functools.partial(on_own, by_device, axis.index)
 
-    def meanwhile(token: jax.Array) -> jax.Array:
-        nonlocal learner, memory, rehearsed
+    if overlap := agent.off_policy and isinstance(by_device[0][0], HostEnvs):
+        token, flights = stepping(rollout.start)
+        # The barriers keep the gradient steps between the send and the receive.
         token, learner = lax.optimization_barrier((token, learner))
         learner, memory, rehearsed = agent.rehearse(learner, memory, hyper, axis)
-        # The token's value means nothing, but this makes the next write wait for replay's reads.
-        return token | jnp.isnan(rehearsed["loss"])
-
-    act, length = functools.partial(agent.act, state.learner, hyper), agent.config.rollout_length
-    actors, trajectory, episodes = collect(
-        agent, act, groups, state.actors, length, meanwhile if overlap else None
-    )
+        token, learner = lax.optimization_barrier((token, learner))
+        # Replay is copied unless its writes wait for its reads, and the CPU ignores barriers. So
+        # all that is written depends on the loss, in a way that no sound run notices.
+        diverged = jnp.isnan(rehearsed["loss"])
+        flights = [x._replace(action=jnp.where(diverged, 0, x.action)) for x in flights]
+        stepped = stepping(rollout.complete, token | diverged, flights)
+    else:
+        stepped = stepping(rollout.run)
+    actors, trajectory, episodes = rollout.finish(*stepped)
     totals, found = observe(agent.spec, trajectory, episodes)
     learner, memory, metrics = agent.update(learner, memory, hyper, trajectory, axis)
     if agent.off_policy and not overlap:
@@ -115,13 +125,13 @@ def updates_due(config: Config, period: int, step: Counter) -> jax.Array:
 
 
 def advance(
-    agent: Agent, groups: Sequence[Envs], axis: Axis, period: int, state: TrainState
+    agent: Agent, by_device: Sequence[Groups], axis: Axis, period: int, state: TrainState
 ) -> tuple[TrainState, Metrics]:
     """Run the updates that are due, and summarize them."""
-    updates = same_for_all_runs(updates_due(agent.config, period, state.step))
+    updates = updates_due(agent.config, period, state.step)
 
     # Jitted so that finding the metrics' shapes and building the loop share one trace.
-    once = jax.jit(functools.partial(iterate, agent, groups, axis), inline=True)
+    once = jax.jit(functools.partial(iterate, agent, by_device, axis), inline=True)
     zeros = jax.tree.map(jnp.zeros_like, once.eval_shape(state)[1])
 
     def body(update: jax.Array, carry: Any) -> Any:
@@ -129,7 +139,10 @@ def advance(
         return state, jax.tree.map(jnp.add, carry[1], sums), faults.note(carry[2], update, found)
 
     begun, clean = state.step, jnp.full(len(faults.CAUSES), faults.NONE, jnp.int32)
-    state, (metrics, totals), first = lax.fori_loop(0, updates, body, (state, zeros, clean))
+    block = period if agent.config.rollout_length < _STEPS_PER_WAIT else 1
+    with jax.named_scope("updates"):
+        done = agent.loops.in_blocks(block, updates, body, (state, zeros, clean))
+    state, (metrics, totals), first = done
     metrics = jax.tree.map(lambda x: x / updates, metrics)
     last, metrics = summarize(axis, state, begun, updates, metrics, totals, first)
     return state.replace(last_episodes=last), metrics

@@ -1,14 +1,19 @@
 """Several processes, on one machine or many, that share one learner."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
+import pydantic
 from jax.experimental import multihost_utils
 
+from jaxrl.config.fields import validated
+from jaxrl.config.types import Whole
 from jaxrl.errors import ConfigError, unknown
 
 _DETECTORS = {"slurm": "slurm", "mpi": "ompi"}
+_DEVICE_NUMBERS = pydantic.conlist(Whole, min_length=1)
 
 
 def join_cluster(
@@ -16,6 +21,7 @@ def join_cluster(
     num_processes: int | None = None,
     process_id: int | None = None,
     *,
+    local_devices: Sequence[int] | None = None,
     detect: str | None = None,
     timeout: int = 60,
 ) -> int:
@@ -27,6 +33,8 @@ def join_cluster(
         address: "host:port" of process 0, which listens there and nowhere else.
         num_processes: How many there are.
         process_id: This one's number, from 0.
+        local_devices: The numbers of this machine's GPUs that this process takes. By default it
+            takes all of them, or with `detect`, the one that has its own number on the machine.
         detect: "slurm" or "mpi" (Open MPI), to read whatever is not given from the environment.
         timeout: Seconds of silence after which a process counts as dead, and the others exit.
     """
@@ -42,11 +50,14 @@ def join_cluster(
             raise ConfigError(f"the process id should be from 0 to {num_processes - 1}")
     if address is not None and not address.rpartition(":")[2].isdecimal():
         raise ConfigError(f"the coordinator's address should be host:port, got {address!r}")
+    if local_devices is not None:
+        local_devices = validated("local_devices", _DEVICE_NUMBERS, local_devices)
     try:
         jax.distributed.initialize(
             address,
             num_processes,
             process_id,
+            local_device_ids=local_devices,
             cluster_detection_method=_DETECTORS[detect.lower()] if detect else "deactivate",
             coordinator_bind_address=address,
             heartbeat_timeout_seconds=timeout,

@@ -18,6 +18,12 @@ from jaxrl.runners.state import Actors
 Act = Callable[[jax.Array, Any, Any], tuple[jax.Array, Any, Any]]
 """(obs, carry, noise) -> actions, the next carry and extras."""
 
+Groups = Sequence[Envs]
+"""The environments of one device or actor: one group, or two that step in turns."""
+
+# Steps that share their loop's kernels on an accelerator. More save few, and compile for longer.
+_UNROLL = 4
+
 
 class Episodes(NamedTuple):
     """Where whole episodes ended in a rollout, and their totals there: (time, environment)."""
@@ -41,37 +47,90 @@ class Flight(NamedTuple):
 class Rollout:
     """The pieces of `length` steps from `actors`, for a schedule to put in order.
 
-    A group's *place* is its observations, environment state and carry between two steps.
+    A group's *place* is its observations, environment state and carry between two steps. The
+    methods take the groups to step, which have to be laid out like `like`.
     """
 
-    def __init__(
-        self, agent: Agent, act: Act, groups: Sequence[Envs], actors: Actors, length: int
-    ) -> None:
-        self._agent, self._act, self._groups, self._actors = agent, act, groups, actors
+    def __init__(self, agent: Agent, act: Act, like: Groups, actors: Actors, length: int) -> None:
+        self._agent, self._actors, self._length = agent, actors, length
+        self._act = jax.jit(act, inline=True)  # traced once, however many places call it
         self._streams, fresh = jax.vmap(lambda words: keys.advance(words, length + 1))(actors.key)
         noise = jax.vmap(lambda key: agent.noise(key, length), out_axes=1)(fresh[:, 0])
-        self._random = noise, groups[0].draw(fresh[:, 1:].T)
-        self._shares = [slice(*span) for span in group_spans(len(actors.obs), len(groups))]
+        self._random = noise, like[0].draw(fresh[:, 1:].T, agent.loops.accelerated)
+        self._shares = [slice(*span) for span in group_spans(len(actors.obs), len(like))]
         whole = actors.obs, actors.env, actors.carry
         self.places = [jax.tree.map(lambda x, s=s: x[s], whole) for s in self._shares]
 
-    def launch(self, group: int, token: Any, place: Any, time: Any) -> tuple[Any, Flight]:
-        """Act, and send the actions."""
+    def launch(self, groups: Groups, group: int, token: Any, place: Any, time: Any) -> Any:
+        """Act, and send the actions: the token and the `Flight`."""
         obs, env, carry = place
         noise, draw = jax.tree.map(lambda x: _row(x, time)[self._shares[group]], self._random)
         action, next_carry, extras = self._act(obs, carry, noise)
         sent = self._agent.spec.action.to_env(action)
-        token, pending = self._groups[group].send(token, env, sent, draw)
+        token, pending = groups[group].send(token, env, sent, draw)
         return token, Flight(obs, carry, action, extras, next_carry, pending)
 
-    def land(self, group: int, token: Any, flight: Flight) -> tuple[Any, Any, Any]:
+    def land(self, groups: Groups, group: int, token: Any, flight: Flight) -> Any:
         """Receive the result: the token, the next place, and a record of the step."""
-        token, env, step = self._groups[group].recv(token, flight.pending, flight.obs)
+        token, env, step = groups[group].recv(token, flight.pending, flight.obs)
         carry = flight.next_carry
         if carry is not None:
             carry = jnp.where(last_of_episode(step)[:, None], 0, carry)
         record = flight._replace(next_carry=None, pending=None), step._replace(obs=None)
         return token, (step.obs, env, carry), record
+
+    def run(self, groups: Groups) -> Any:
+        """All steps: the arguments of `finish`."""
+        if len(groups) > 1:
+            return self.complete(groups, *self.start(groups))
+
+        def step(carry: Any, time: jax.Array) -> tuple[Any, Any]:
+            token, place = carry
+            token, flight = self.launch(groups, 0, token, place, time)
+            token, place, record = self.land(groups, 0, token, flight)
+            return (token, place), record
+
+        first = _token(), self.places[0]
+        unroll = _UNROLL if self._agent.loops.accelerated and groups[0].light else 1
+        (_, place), records = lax.scan(step, first, jnp.arange(self._length), unroll=unroll)
+        return [place], records
+
+    def start(self, groups: Groups) -> tuple[jax.Array, list[Flight]]:
+        """Send every group's first step. Other work can go between this and `complete`."""
+        token, flights = _token(), []
+        for group, place in enumerate(self.places):
+            token, flight = self.launch(groups, group, token, place, 0)
+            flights.append(flight)
+        return token, flights
+
+    def complete(self, groups: Groups, token: jax.Array, flights: Sequence[Flight]) -> Any:
+        """The rest of `run`. Each group steps while the agent acts on the other."""
+
+        def turn(time: Any, carry: Any, goes_on: bool = True) -> Any:
+            token, flights, records = carry
+            following, landed = [], []
+            for group, flight in enumerate(flights):
+                token, place, record = self.land(groups, group, token, flight)
+                if goes_on:
+                    token, place = self.launch(groups, group, token, place, time + 1)
+                following.append(place)
+                landed.append(record)
+            return token, following, with_record(records, time, _join(landed))
+
+        carry, last = (token, flights, self.blank_records(groups, flights)), self._length - 1
+        if last:
+            carry = lax.fori_loop(0, last, turn, carry)
+        # The last step sends no other, so every action comes from the same parameters.
+        return turn(last, carry, goes_on=False)[1:]
+
+    def blank_records(self, groups: Groups, flights: Sequence[Flight]) -> Any:
+        """Room for the records of all steps, for `with_record` to fill."""
+
+        def record() -> Any:
+            return _join([self.land(groups, i, _token(), x)[2] for i, x in enumerate(flights)])
+
+        one = jax.eval_shape(record)
+        return jax.tree.map(lambda x: jnp.zeros((self._length, *x.shape), x.dtype), one)
 
     def finish(self, places: Sequence[Any], records: Any) -> tuple[Actors, Trajectory, Episodes]:
         """`records` are those of all groups, stacked over time."""
@@ -99,48 +158,31 @@ class Rollout:
 
 
 def collect(
-    agent: Agent,
-    act: Act,
-    groups: Sequence[Envs],
-    actors: Actors,
-    length: int,
-    meanwhile: Callable[[jax.Array], jax.Array] | None = None,
+    agent: Agent, act: Act, groups: Groups, actors: Actors, length: int
 ) -> tuple[Actors, Trajectory, Episodes]:
-    """Step every environment `length` times.
-
-    With two groups of environments, each steps while the agent acts on the other. Both are idle
-    at the end, so every action of a rollout comes from the same parameters. `meanwhile` runs during
-    the first step, between the token that it gets and the one that it returns.
-    """
+    """Step every environment `length` times."""
     rollout = Rollout(agent, act, groups, actors, length)
+    return rollout.finish(*rollout.run(groups))
 
-    def plain(carry: Any, time: jax.Array) -> tuple[Any, Any]:
-        token, (place,) = carry
-        token, place, record = rollout.land(0, *rollout.launch(0, token, place, time))
-        return (token, [place]), record
 
-    def pipelined(carry: Any, time: jax.Array) -> tuple[Any, Any]:
-        token, places, flights = carry
-        records = []
-        for group, flight in enumerate(flights):
-            token, places[group], record = rollout.land(group, token, flight)
-            records.append(record)
-            if length > 1:
-                again = functools.partial(rollout.launch, group, token, places[group], time + 1)
-                token, flights[group] = lax.cond(time + 1 < length, again, _same(token, flight))
-        return (token, places, flights), _join(records)
+def on_own(by_owner: Sequence[Groups], owner: Any, steps: Callable[..., Any], *args: Any) -> Any:
+    """`steps(groups, *args)` on the groups of one device or actor; one entry serves them all.
 
-    token, places, times = jnp.zeros(8, jnp.uint8), rollout.places, jnp.arange(length)
-    if len(groups) == 1 and meanwhile is None:
-        (_, places), records = lax.scan(plain, (token, places), times)
-    else:
-        flights = []
-        for group, place in enumerate(places):
-            token, flight = rollout.launch(group, token, place, 0)
-            flights.append(flight)
-        token = token if meanwhile is None else meanwhile(token)
-        (_, places, _), records = lax.scan(pipelined, (token, places, flights), times)
-    return rollout.finish(places, records)
+    A call of a pool names it in the program, so a program that several owners share has a branch
+    for each. A GPU waits for the host at a branch, which is why it holds many steps.
+    """
+    branches = [functools.partial(steps, groups) for groups in by_owner]
+    return lax.switch(owner % len(branches), branches, *args)
+
+
+def with_record(records: Any, time: Any, record: Any) -> Any:
+    return jax.tree.map(
+        lambda rows, x: lax.dynamic_update_index_in_dim(
+            rows, x, time, 0, allow_negative_indices=False
+        ),
+        records,
+        record,
+    )
 
 
 def group_spans(count: int, groups: int) -> list[tuple[int, int]]:
@@ -148,12 +190,12 @@ def group_spans(count: int, groups: int) -> list[tuple[int, int]]:
     return [(count * index // groups, count * (index + 1) // groups) for index in range(groups)]
 
 
+def _token() -> jax.Array:
+    return jnp.zeros(8, jnp.uint8)
+
+
 def _row(x: jax.Array, time: Any) -> jax.Array:
     return lax.dynamic_index_in_dim(x, time, keepdims=False, allow_negative_indices=False)
-
-
-def _same(*values: Any) -> Callable[[], Any]:
-    return lambda: values
 
 
 def _join(trees: Sequence[Any]) -> Any:

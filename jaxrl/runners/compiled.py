@@ -16,10 +16,10 @@ class CompiledTrain(Train):
     def _prepare(self) -> None:
         assert not isinstance(self.source, HostSource)
         self._start = self._compile_start(self.agent)
-        self.program = self._compile_chunk(self.agent, [self.source])
+        self.program = self._compile_chunk(self.agent, [[self.source]])
 
-    def compile(self, state: TrainState) -> Any:
-        return self.program.lower(state).compile()
+    def lower(self, state: TrainState) -> list[jax.stages.Lowered]:
+        return [self.program.lower(state)]
 
     def _init(self, key: jax.Array, settings: dict[str, Any]) -> TrainState:
         if self.placement.mesh is not None and jax.sharding.get_abstract_mesh().manual_axes:

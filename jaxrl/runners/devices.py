@@ -1,7 +1,9 @@
 """Which devices a run uses, and how a per-device program is spread over them."""
 
+import contextlib
+import dataclasses
 import glob
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,8 +14,13 @@ from jaxrl.axis import Axis
 from jaxrl.config import Config
 from jaxrl.errors import ConfigError
 from jaxrl.runners import cluster
+from jaxrl.runners.hyper import under_transform
 
 INSTALL_CUDA = "pip install 'jax[cuda12]'"
+
+# Processes share out the tuning of a program that they all compile, and wait a day for each other's
+# part. That never comes if their programs differ, as envpool's do, or if one has it in its cache.
+ACROSS_PROCESSES = {"xla_gpu_shard_autotuning": False}
 
 
 def idle_gpu_notice() -> str | None:
@@ -26,25 +33,45 @@ def idle_gpu_notice() -> str | None:
     return None
 
 
-class Placement:
-    """The devices of one learner."""
+def platforms() -> list[str]:
+    """The kinds of device that JAX may use, its default first."""
+    try:
+        jax.devices("cpu")
+    except RuntimeError:  # JAX_PLATFORMS leaves it out
+        return [jax.default_backend()]
+    return list(dict.fromkeys([jax.default_backend(), "cpu"]))
 
-    def __init__(self, config: Config, axis_name: str | None = None) -> None:
+
+def abstract(tree: Any, sharding: jax.sharding.Sharding) -> Any:
+    """The shapes and types of `tree`, which are all that compiling needs."""
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), tree)
+
+
+def _find(platform: str | None, everywhere: bool) -> Sequence[Any]:
+    try:
+        return (jax.devices if everywhere else jax.local_devices)(backend=platform)
+    except RuntimeError:
+        advice = f"; run `{INSTALL_CUDA}`" if platform == "gpu" else ""
+        raise ConfigError(
+            f"platform is {platform!r}, but JAX finds only {jax.default_backend()} devices{advice}"
+        ) from None
+
+
+class Placement:
+    """The devices of one learner.
+
+    `visible` takes the place of the devices that JAX finds, to compile for another machine.
+    """
+
+    def __init__(
+        self, config: Config, axis_name: str | None = None, visible: Sequence[Any] = ()
+    ) -> None:
         if axis_name is not None and config.devices > 1:
             raise ConfigError("with axis_name your pmap sets the devices; leave devices at 1")
         # In a cluster, a run on one device stays within its process.
         self.processes = jax.process_count() if config.devices > 1 else 1
         self.leads = cluster.leads(self.processes > 1)
-        try:
-            found = (jax.devices if self.processes > 1 else jax.local_devices)(
-                backend=config.platform
-            )
-        except RuntimeError:
-            advice = f"; run `{INSTALL_CUDA}`" if config.platform == "gpu" else ""
-            raise ConfigError(
-                f"platform is {config.platform!r}, but JAX finds only "
-                f"{jax.default_backend()} devices{advice}"
-            ) from None
+        found = visible or _find(config.platform, everywhere=self.processes > 1)
         self.platform: str = found[0].platform
         self._found = sorted(found, key=lambda device: device.process_index)
         self.devices = self._first(config.devices, f"devices={config.devices}")
@@ -59,8 +86,15 @@ class Placement:
         self.mesh = Mesh(np.array(self.devices), ("devices",)) if config.devices > 1 else None
         self.outer_axis = axis_name
         self.axis = Axis(axis_name if self.mesh is None else "devices")
+        self._off_default = not visible and self.platform != jax.default_backend()
         # Results that meet arrays from other devices have to say where they belong.
-        self._pinned = self.platform != jax.default_backend() or config.asynchronous
+        self._pinned = self._off_default or config.asynchronous
+
+    def as_default(self) -> contextlib.AbstractContextManager[Any]:
+        """Inside it, stray arrays go where the run is. JAX takes 75% of a GPU for its first."""
+        if self._off_default:
+            return jax.default_device(self.local_devices[0])
+        return contextlib.nullcontext()
 
     def actor_devices(self, count: int) -> list[Any]:
         """`count` devices after the learner's, or for 0 the learner's own."""
@@ -91,6 +125,10 @@ class Placement:
             return SingleDeviceSharding(self.devices[0])
         return NamedSharding(self.mesh, spec)
 
+    def abstract(self, tree: Any, layout: Any) -> Any:
+        """The shapes and types of `tree`, lying on these devices as `layout` says."""
+        return jax.tree.map(lambda spec, part: abstract(part, self.sharding(spec)), layout, tree)
+
     def compile(self, program: Callable[..., Any], takes: Any, gives: Any, **options: Any) -> Any:
         """Jit a per-device program. `takes` and `gives` say how its values lie on the devices."""
         if self.mesh is not None:
@@ -101,4 +139,21 @@ class Placement:
             )
         if self.mesh is not None or self._pinned:
             options["out_shardings"] = jax.tree.map(self.sharding, gives)
-        return jax.jit(program, **options)
+        jitted = jax.jit(program, **options)
+        if self.processes == 1:
+            return jitted
+        return _Outermost(jax.jit(program, compiler_options=ACROSS_PROCESSES, **options), jitted)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Outermost:
+    """A program with compiler options, which JAX refuses inside another transform."""
+
+    with_options: Any
+    plain: Any
+
+    def __call__(self, *args: Any) -> Any:
+        return (self.plain if under_transform(args) else self.with_options)(*args)
+
+    def lower(self, *args: Any) -> jax.stages.Lowered:
+        return self.with_options.lower(*args)

@@ -17,6 +17,11 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
+def under_transform(tree: Any) -> bool:
+    """Whether `tree` is traced, or a `jit` around this call would trace what is made of it."""
+    return is_traced((tree, jnp.add(0, 0)))
+
+
 def initial(config: Config, overrides: Mapping[str, Any] | None) -> dict[str, Any]:
     """The traced settings as arrays. Overrides whose value is known are checked like settings."""
     hyper, overrides = config.traced(), dict(overrides or {})
@@ -48,9 +53,18 @@ def at_step(hyper: dict[str, Any], step: Counter) -> Hyper:
     def value(setting: jax.Array) -> jax.Array:
         if setting.ndim == 0:
             return setting
-        steps, values = setting.T
-        now = step.approximate()
-        level = jnp.interp(now, steps, values)
-        return jnp.clip(level, values.min(), values.max())  # rounding could cross zero
+        steps, values = jnp.asarray(setting).T
+        return interpolate(step.approximate(), steps, values)
 
     return jax.tree.map(value, hyper)
+
+
+def interpolate(x: jax.Array, xs: jax.Array, ys: jax.Array) -> jax.Array:
+    """`jnp.interp`, which searches in a loop, by comparisons alone."""
+    passed = (xs <= x).sum()
+    before, after = jnp.maximum(passed - 1, 0), jnp.minimum(passed, len(xs) - 1)
+    span = xs[after] - xs[before]
+    share = (x - xs[before]) / jnp.where(span > 0, span, 1)
+    low, high = jnp.minimum(ys[before], ys[after]), jnp.maximum(ys[before], ys[after])
+    # Rounding could otherwise take a rate below zero.
+    return jnp.clip(ys[before] + share * (ys[after] - ys[before]), low, high)

@@ -22,9 +22,12 @@ def make_train(config: Config | Mapping[str, Any], axis_name: str | None = None)
     config = as_config(config)
     if config.platform is None and (notice := idle_gpu_notice()):
         warnings.warn(notice, stacklevel=2)
-    placement, source = Placement(config, axis_name), find_env(config)
-    if config.asynchronous:
-        return AsyncTrain(config, source, placement)
-    return (HostTrain if isinstance(source, HostSource) else CompiledTrain)(
-        config, source, placement
-    )
+    return train_on(config, Placement(config, axis_name))
+
+
+def train_on(config: Config, placement: Placement) -> Train:
+    """The training of `config` on given devices."""
+    with placement.as_default():
+        source = find_env(config)
+        runner: type[Train] = HostTrain if isinstance(source, HostSource) else CompiledTrain
+        return (AsyncTrain if config.asynchronous else runner)(config, source, placement)

@@ -50,11 +50,10 @@ class Server:
         )
         self._summarize = jax.jit(functools.partial(chunk.summarize, Axis()))
 
-    def compile(self, state: TrainState, example: Report) -> None:
-        reports = [self._deliver(Delivery(0, 0, Finished(example, None, None)))]
-        self.learn.lower(
-            *self._arguments(state, reports * self._config.reports_per_update)
-        ).compile()
+    def lower(self, state: TrainState, like: Report) -> jax.stages.Lowered:
+        report = self._placement.abstract(like, self._layout)
+        reports = [report._replace(actor=np.int32(0), usable=np.True_)]
+        return self.learn.lower(*self._arguments(state, reports * self._config.reports_per_update))
 
     def serve(self, exchange: Exchange, state: TrainState, updates: int) -> tuple[TrainState, Any]:
         """One chunk. The state's actors, and their memory, are left as they were."""

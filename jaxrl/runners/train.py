@@ -17,13 +17,14 @@ from jaxrl.agents import Agent, make_agent
 from jaxrl.agents.base import Metrics
 from jaxrl.agents.policy import Policy
 from jaxrl.config import Config
-from jaxrl.envs.base import Envs, HostSource
+from jaxrl.envs.base import HostSource
 from jaxrl.envs.gymnasium_pool import GymnasiumSource
 from jaxrl.envs.lookup import Source
 from jaxrl.errors import ConfigError
 from jaxrl.runners import chunk, faults, hyper
 from jaxrl.runners.capacity import check_capacity
-from jaxrl.runners.devices import Placement
+from jaxrl.runners.collect import Groups
+from jaxrl.runners.devices import Placement, platforms
 from jaxrl.runners.state import TrainState, partition
 
 Overrides = Mapping[str, Any] | None
@@ -50,6 +51,12 @@ class Train(ABC):
         config.check_devices(config.devices)
         self.agent = make_agent(config, source.spec, placement.platform)
         check_capacity(self.agent, placement.devices, isinstance(source, HostSource))
+        if self.calls_back and "cpu" not in platforms():
+            chosen = jax.config.values["jax_platforms"]
+            raise ConfigError(
+                "gymnasium and replay_storage='host' also need JAX's CPU back end, which "
+                f"JAX_PLATFORMS={chosen} leaves out; set JAX_PLATFORMS={chosen},cpu"
+            )
 
         slow = "pixels" in source.spec.traits or isinstance(source, GymnasiumSource)
         limits = (10_000 if slow else 100_000, config.checkpoint_every, config.eval_every)
@@ -59,6 +66,14 @@ class Train(ABC):
         self.updates_per_chunk = max(1, round(period / config.rollout_size))
         self.num_chunks = math.ceil(self.num_updates / self.updates_per_chunk)
         self._prepare()
+
+    @property
+    def calls_back(self) -> bool:
+        """Whether its programs call Python, for which JAX puts their arguments on the CPU."""
+        in_host = vars(self.config).get("replay_storage") == "host"
+        return in_host or (
+            isinstance(self.source, GymnasiumSource) and not self.config.asynchronous
+        )
 
     def __call__(self, key: jax.Array, overrides: Overrides = None) -> TrainOutput:
         """Train for `total_steps`. `overrides` replace numeric settings, and may be traced."""
@@ -73,15 +88,17 @@ class Train(ABC):
 
     def init(self, key: jax.Array, overrides: Overrides = None) -> TrainState:
         """The state before the first step. On a host environment, it opens the pools."""
-        return self._init(_typed(key), hyper.initial(self.config, overrides))
+        with self.placement.as_default():
+            return self._init(_typed(key), hyper.initial(self.config, overrides))
 
     def step(self, state: TrainState) -> tuple[TrainState, dict[str, Any]]:
         """Advance by one chunk. `state` is donated: use the one that is returned.
 
         NaN or infinity raises `NonFiniteError`; under a transform it shows in `metrics["finite"]`.
         """
-        state, found = self._step(state)
-        return state, self.metrics_of(found)
+        with self.placement.as_default():
+            state, found = self._step(state)
+            return state, self.metrics_of(found)
 
     def metrics_of(self, found: Metrics) -> dict[str, Any]:
         """What `step` makes of the summary that a chunk's program gives."""
@@ -112,9 +129,27 @@ class Train(ABC):
             )
         return Policy(self.agent, state.learner, self.placement.local_devices[0])
 
-    @abstractmethod
     def compile(self, state: TrainState) -> Any:
-        """Compile `step` now rather than in its first call; returns the program if it is one."""
+        """Compile `step` now rather than in its first call; returns the learner's program."""
+        with self.placement.as_default():
+            return [lowered.compile() for lowered in self.lower(state)][-1]
+
+    def abstract_state(self) -> TrainState:
+        """What `init` would give, as shapes and shardings. Nothing runs on the run's devices."""
+        key, settings = jax.random.key(0), hyper.initial(self.config, None)
+        host = self._open(key, self.agent.attached(self.placement.axis))
+        start = self._compile_start(host.agent if host else self.agent)
+        shapes = jax.eval_shape(start, key, settings, host and host.first_obs)
+        layout = partition(self.placement.axis.name)
+        return self.placement.abstract(shapes, layout).replace(host=host)
+
+    @abstractmethod
+    def lower(self, state: TrainState) -> list[jax.stages.Lowered]:
+        """The programs that `step` runs, the learner's last. `state` may be abstract."""
+
+    def _open(self, key: jax.Array, agent: Agent) -> Any:
+        """The state's `host`: the part of a run that lives outside its arrays."""
+        return None
 
     @abstractmethod
     def _prepare(self) -> None:
@@ -141,9 +176,9 @@ class Train(ABC):
         takes = (whole, whole, PartitionSpec(axis.name))
         return self.placement.compile(start, takes, partition(axis.name))
 
-    def _compile_chunk(self, agent: Agent, groups: Sequence[Envs]) -> Any:
+    def _compile_chunk(self, agent: Agent, by_device: Sequence[Groups]) -> Any:
         axis = self.placement.axis
-        program = functools.partial(chunk.advance, agent, groups, axis, self.updates_per_chunk)
+        program = functools.partial(chunk.advance, agent, by_device, axis, self.updates_per_chunk)
         state = partition(axis.name)
         return self.placement.compile(program, (state,), (state, PartitionSpec()), donate_argnums=0)
 

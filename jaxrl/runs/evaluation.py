@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,16 +10,17 @@ import numpy as np
 
 from jaxrl.agents import Agent
 from jaxrl.agents.policy import Policy
-from jaxrl.axis import Axis
 from jaxrl.config import Config
 from jaxrl.config.files import is_own
-from jaxrl.envs.base import Envs, HostSource
+from jaxrl.envs.base import HostSource
 from jaxrl.envs.lookup import Source, find_env
 from jaxrl.errors import ConfigError
+from jaxrl.replay.trajectory import Trajectory
 from jaxrl.runners.chunk import start_actors
-from jaxrl.runners.collect import collect
-from jaxrl.runners.host import Host, env_seeds
+from jaxrl.runners.collect import Act, Episodes, collect
+from jaxrl.runners.host import env_seeds
 from jaxrl.runners.state import Actors
+from jaxrl.runners.stepwise import Stepwise
 from jaxrl.runs import statistics
 from jaxrl.spaces import EnvSpec
 
@@ -48,12 +48,21 @@ class Evaluator:
     """Each environment plays a fixed number of episodes: the first to end would be short ones."""
 
     def __init__(self, agent: Agent, source: Source, episodes: int, sample: bool = False) -> None:
-        self._agent, self._source, self._sample = agent, source, sample
+        self._source = source
         count = min(episodes, 32 if isinstance(source, HostSource) else 256)
         self._quotas = [len(range(index, episodes, count)) for index in range(count)]
-        if not isinstance(source, HostSource):
+        acting = functools.partial(_acting, agent, sample)
+        if isinstance(source, HostSource):
+            # Each evaluation opens a pool, and a program that called it would serve no other.
+            self._begin = jax.jit(functools.partial(start_actors, agent))
+            self._play: Any = Stepwise(agent, _STEPS_PER_CALL, acting, _outcome)
+        else:
             self._begin = jax.jit(functools.partial(start_actors, agent, start=source.reset))
-            self._play = self._compile(agent, [source])
+            self._play = jax.jit(
+                lambda learner, actors: _outcome(
+                    *collect(agent, acting(learner), [source], actors, _STEPS_PER_CALL)
+                )
+            )
 
     def __call__(self, learner: Any, key: jax.Array) -> Evaluation:
         learner = jax.device_put(learner)  # once, not for every call
@@ -61,14 +70,9 @@ class Evaluator:
         key, ids = jax.random.fold_in(key, 0xE7A1), jnp.arange(len(self._quotas))
         if not isinstance(self._source, HostSource):
             return self._score(self._play, learner, self._begin(key, ids))
-        seeds = env_seeds(key, len(ids))
-        host = Host(self._source, seeds, self._agent, Axis(), (1, 1), self._compile)
-        with contextlib.closing(host):
-            begin = jax.jit(functools.partial(start_actors, self._agent))
-            return self._score(host.run, learner, begin(key, ids, host.first_obs))
-
-    def _compile(self, agent: Agent, groups: Sequence[Envs]) -> Any:
-        return jax.jit(functools.partial(_play, agent, groups, self._sample))
+        with contextlib.closing(self._source.open(env_seeds(key, len(ids)))) as pool:
+            play = functools.partial(self._play, pool)
+            return self._score(play, learner, self._begin(key, ids, pool.reset()))
 
     def _score(self, play: Any, learner: Any, actors: Actors) -> Evaluation:
         played: list[tuple[int, float, int]] = []
@@ -118,13 +122,17 @@ def evaluate(
 ) -> Evaluation:
     """Play fresh, whole episodes (100, or 30 on Atari) with the best actions, or sampled ones."""
     episodes = episodes_for(policy.agent.spec, episodes)
-    evaluator = Evaluator(policy.agent, source_of(policy), episodes, sample)
-    return evaluator(policy.learner, jax.random.key(Config.checked("seed", seed)))
+    with jax.default_device(policy.device):
+        evaluator = Evaluator(policy.agent, source_of(policy), episodes, sample)
+        return evaluator(policy.learner, jax.random.key(Config.checked("seed", seed)))
 
 
-def _play(agent: Any, groups: Sequence[Envs], sample: bool, learner: Any, actors: Actors) -> Any:
+def _acting(agent: Agent, sample: bool, learner: Any) -> Act:
     def act(obs: jax.Array, carry: Any, noise: Any) -> Any:
         return *agent.choose(learner, obs, carry, noise if sample else None), None
 
-    actors, _, episodes = collect(agent, act, groups, actors, _STEPS_PER_CALL)
+    return act
+
+
+def _outcome(actors: Actors, trajectory: Trajectory, episodes: Episodes) -> tuple[Actors, Episodes]:
     return actors, episodes

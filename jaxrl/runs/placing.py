@@ -7,14 +7,13 @@ import jax
 
 from jaxrl.config import Config
 from jaxrl.runners.chunk import blank_learner
+from jaxrl.runners.devices import platforms
 from jaxrl.runners.make import make_train
 from jaxrl.runners.train import Train
-from jaxrl.runs.profiling import platforms, time_on
 
-# Parameters x environments. With learning, a CPU needs milliseconds for each such step, and an
-# accelerator launches all of its kernels in less. Past it, timing the CPU would be a waste.
+# Multiply-adds for one step of all environments, with its share of the learning. Two CPU cores take
+# 100 microseconds or more for this many, and a GPU launches that step's kernels in about as long.
 _HEAVY = 10_000_000
-_MARGIN = 1.1  # by which the CPU has to win, so that noise does not move a run between devices
 
 
 def place(config: Config, earlier: dict[str, Any] | None) -> tuple[Config, str]:
@@ -24,20 +23,18 @@ def place(config: Config, earlier: dict[str, Any] | None) -> tuple[Config, str]:
         return config, ""
     if earlier and (kept := earlier["config"]["platform"]) in choices:
         return config.replace(platform=kept), " (as at its last start; platform overrides that)"
-    train = make_train(config)
-    if config.devices + vars(config).get("actor_devices", 0) > 1 or _is_heavy(train):
+    on_cpu = config.replace(platform="cpu")
+    several = config.devices + vars(config).get("actor_devices", 0) > 1
+    if several or _is_heavy(make_train(on_cpu)):
         return config.replace(platform=choices[0]), ""
-    default, cpu = (time_on(config, platform, 0.5)[2] for platform in choices)
-    chosen = "cpu" if cpu > _MARGIN * default else choices[0]
-    why = (
-        f" ({cpu:,.0f} steps/s on the cpu, {default:,.0f} on the {choices[0]}; platform overrides)"
-    )
-    return config.replace(platform=chosen), why
+    return on_cpu, f" (too little work for the {choices[0]}; platform overrides that)"
 
 
 def _is_heavy(train: Train) -> bool:
-    """Whether a step of all environments is plainly too much for a CPU."""
     if "pixels" in train.source.spec.traits:
         return True
-    size = sum(math.prod(x.shape) for x in jax.tree.leaves(blank_learner(train.agent).params))
-    return size * train.config.num_envs > _HEAVY
+    with train.placement.as_default():
+        params = blank_learner(train.agent).params
+    size = sum(math.prod(x.shape) for x in jax.tree.leaves(params))
+    # A gradient costs three times what acting does.
+    return size * train.config.num_envs * (1 + 3 * train.config.sample_reuse) > _HEAVY

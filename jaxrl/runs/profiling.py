@@ -11,6 +11,7 @@ import numpy as np
 from jaxrl.config import Config, as_config
 from jaxrl.config.fields import validated
 from jaxrl.config.types import Positive
+from jaxrl.runners.devices import Placement, platforms
 from jaxrl.runners.make import make_train
 from jaxrl.runners.state import TrainState
 from jaxrl.runners.train import Train
@@ -32,23 +33,14 @@ class Profile:
     advice: list[str]
 
 
-def platforms() -> list[str]:
-    """JAX's default first."""
-    try:
-        jax.devices("cpu")
-    except RuntimeError:  # JAX_PLATFORMS leaves it out
-        return [jax.default_backend()]
-    return list(dict.fromkeys([jax.default_backend(), "cpu"]))
-
-
 def profile(config: Config | Mapping[str, Any], seconds: float = 3.0) -> list[Profile]:
     """Time a config for `seconds` on its `platform`, or else on each there is; fastest first."""
     config, seconds, found = as_config(config), validated("seconds", Positive, seconds), []
     default, *others = [config.platform] if config.platform else platforms()
     for platform in (default, *(x for x in others if jax.device_count(x) >= config.devices)):
-        train, state, speed, start, records = time_on(config, platform, seconds)
-        summary, shares = describe_split(train, state, speed, records, seconds / 10)
-        found.append(Profile(platform, speed, start, shares, summary, advice(train, shares)))
+        placed = config.replace(platform=platform)
+        with Placement(placed).as_default():
+            found.append(_profile(placed, seconds))
     return sorted(found, key=lambda profile: -profile.steps_per_second)
 
 
@@ -69,13 +61,12 @@ def describe_split(
     return "time: " + ", ".join(f"{part} {share:.0%}" for part, share in shares.items()), shares
 
 
-def time_on(config: Config, platform: str, seconds: float) -> tuple[Train, Any, float, float, Any]:
-    """The training, its last state, its speed, the time to start, and the chunks' metrics."""
+def _profile(config: Config, seconds: float) -> Profile:
     began = time.perf_counter()
     # Replay starts learning at once, as it does for most of a run.
     warm = {"learning_starts": 0} if "learning_starts" in config.fields() else {}
     period = max(_CHUNK_STEPS, 8 * make_train(config).config.rollout_size * config.asynchronous)
-    train = make_train(config.replace(platform=platform, log_every=period, **warm))
+    train = make_train(config.replace(log_every=period, **warm))
     state, metrics = train.step(train.init(jax.random.key(config.seed)))
     first, ready = int(metrics["step"]), time.perf_counter()
     records: list[Any] = []
@@ -83,4 +74,6 @@ def time_on(config: Config, platform: str, seconds: float) -> tuple[Train, Any, 
         state, metrics = train.step(state)
         records.append(metrics)
     speed = (int(metrics["step"]) - first) / (time.perf_counter() - ready)
-    return train, state, speed, ready - began, records
+    summary, shares = describe_split(train, state, speed, records, seconds / 10)
+    platform = train.placement.platform
+    return Profile(platform, speed, ready - began, shares, summary, advice(train, shares))

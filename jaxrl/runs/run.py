@@ -46,7 +46,8 @@ def run(
     """
     began, path = time.perf_counter(), Path(run_dir).expanduser().resolve()
     given, why = place(as_config(config), directory.read_record(path))
-    with Job(given, path, Programs(), callback) as job:
+    job = Job(given, path, Programs(), callback)
+    with job.train.placement.as_default(), job:
         job.claim()
         train, display = job.train, Display(job.train.config.total_steps, quiet or not job.writes)
         display.say(*describe(train, why), f"directory: {path}")

@@ -4,6 +4,7 @@ import itertools
 import os
 from typing import Any
 
+import jax
 import numpy as np
 from PIL import Image
 
@@ -21,8 +22,6 @@ def record_video(policy: Policy, path: str | os.PathLike[str], seed: int = 0) ->
     path = new_file(path)
     if path.suffix.lower() != ".gif":
         raise ConfigError(f"videos are written as GIF; name the file {path.stem}.gif")
-    source = source_of(policy)
-
     carry = policy.initial_carry(1)
 
     def act(obs: Any, first: bool = False) -> np.ndarray:
@@ -30,6 +29,7 @@ def record_video(policy: Policy, path: str | os.PathLike[str], seed: int = 0) ->
         action, carry = policy.step(obs[None], carry, [first])
         return np.asarray(action)[0]
 
-    frames = itertools.islice(source.film(act, Config.checked("seed", seed)), MAX_FRAMES)
-    images = [Image.fromarray(frame).quantize() for frame in frames]
+    with jax.default_device(policy.device):
+        frames = source_of(policy).film(act, Config.checked("seed", seed))
+        images = [Image.fromarray(x).quantize() for x in itertools.islice(frames, MAX_FRAMES)]
     images[0].save(path, save_all=True, append_images=images[1:], duration=40, loop=0)

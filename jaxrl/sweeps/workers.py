@@ -14,6 +14,7 @@ import jax
 
 from jaxrl.errors import NonFiniteError
 from jaxrl.runners.batch import Batch, BatchProgram, Member
+from jaxrl.runners.devices import Placement
 from jaxrl.runs.evaluation import episodes_for
 from jaxrl.runs.job import Alone, Job, View
 from jaxrl.runs.programs import Programs
@@ -36,15 +37,19 @@ class Workers:
 
     def train(self, jobs: Sequence[Job], at_once: int | None) -> None:
         """Train and score runs that share one program."""
-        devices, program = plan(jobs[0].train, len(jobs), at_once)
+        placement = jobs[0].train.placement
+        with placement.as_default():
+            devices, program = plan(jobs[0].train, len(jobs), at_once)
         if program is None:
             tasks = [functools.partial(self._alone, job) for job in jobs]
         else:
             batches = _batches(jobs, program.size)
             tasks = [functools.partial(self._together, program, batch) for batch in batches]
-        self._spread(tasks, devices)
+        self._spread(tasks, devices, placement)
 
-    def _spread(self, tasks: Sequence[Callable[[], None]], devices: Sequence[Any]) -> None:
+    def _spread(
+        self, tasks: Sequence[Callable[[], None]], devices: Sequence[Any], placement: Placement
+    ) -> None:
         """A thread for each entry of `devices`. One's error makes the others save and stop."""
         waiting: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         for item in (*tasks, *[None] * len(devices)):
@@ -52,7 +57,7 @@ class Workers:
 
         def work(device: Any) -> None:
             try:
-                with jax.default_device(device):
+                with jax.default_device(device) if device else placement.as_default():
                     while not self._stop.received and (task := waiting.get()):
                         task()
             except BaseException:
