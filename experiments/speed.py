@@ -10,15 +10,13 @@ compilation, which are shown beside them. It fails if jaxrl scores under 80% of 
 import argparse
 import subprocess
 import sys
-from pathlib import Path
 
-from benchmark import contest, startup
-from benchmark.rows import ROWS
+from benchmark import contest, startup, to_score
+from benchmark.rows import CPU_ROWS, gpu_rows
 
-TO_SCORE = {
-    "C4 Pong to +18": "dqn-pong-cpu --score 18",
-    "G1 Pong to +18": "dqn-pong --score 18 --seconds 45 --seeds 5",
-}
+import jaxrl
+
+ROWS = CPU_ROWS | gpu_rows()
 # In another process, so that this one leaves the GPU to the contenders.
 DEVICE = "import jax; print(jax.default_backend(), jax.devices()[0].device_kind, jax.__version__)"
 
@@ -32,13 +30,13 @@ def main() -> int:
     wanted = {x.upper() for x in args.rows} or {"C" if device.startswith("cpu") else "G", "S"}
 
     sound = True
-    for name in (*ROWS, "S start-up", *TO_SCORE):
+    for name in (*ROWS, "S start-up", *to_score.ROWS):
         if not wanted & {name.split()[0], name[0]}:
             continue
         print(f"{name}: ", end="", flush=True)
-        if name in TO_SCORE:
-            script = Path(__file__).with_name("time_to_score.py")
-            subprocess.run([sys.executable, script, *TO_SCORE[name].split()], check=True)
+        if name in to_score.ROWS:  # these come last, since they take the GPU for this process
+            preset, terms = to_score.ROWS[name]
+            print(to_score.summary(to_score.times(jaxrl.preset(preset), **terms)))
         elif name not in ROWS:
             print(startup.report(min(3, args.repeats)))
         else:

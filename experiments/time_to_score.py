@@ -7,16 +7,11 @@ Start-up and compilation are not counted. Without --score it reports the mean at
 """
 
 import argparse
-import collections
 import math
-import statistics
-import time
 
-import jax
+from benchmark import to_score
 
 import jaxrl
-
-GAMES = 32
 
 
 def main() -> None:
@@ -27,24 +22,10 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=math.inf)
     parser.add_argument("--seeds", type=int, default=1)
     args = parser.parse_args()
-    config = jaxrl.preset(args.preset, log_every=2048, **{"env": args.env} if args.env else {})
-    train, times = jaxrl.make_train(config), []
-    most = config.total_steps if args.seconds == math.inf else math.inf
-
-    for seed in range(args.seeds):
-        state = train.init(jax.random.key(seed))
-        train.compile(state)
-        games: collections.deque[float] = collections.deque(maxlen=GAMES)
-        start, seconds, mean, reached = time.perf_counter(), 0.0, math.nan, False
-        while not reached and seconds < args.seconds and int(state.step) < most:
-            state, metrics = train.step(state)
-            games.extend([float(metrics["episode_return"])] * int(metrics["episodes"]))
-            seconds, mean = time.perf_counter() - start, statistics.fmean(games or [math.nan])
-            reached = len(games) == GAMES and mean >= args.score
-        times.append(seconds if reached else math.inf)
-        print(f"seed {seed}: {mean:.1f} at step {int(state.step):,}, {seconds:.1f} s", flush=True)
+    config = jaxrl.preset(args.preset, **{"env": args.env} if args.env else {})
+    times = to_score.times(config, args.score, args.seconds, args.seeds)
     if args.score < math.inf:
-        print(f"to {args.score}: median {statistics.median(times):.1f} s, worst {max(times):.1f} s")
+        print(f"to {args.score}: {to_score.summary(times)}")
 
 
 if __name__ == "__main__":

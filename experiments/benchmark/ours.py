@@ -8,6 +8,7 @@ import jax
 import jaxrl
 from benchmark.contest import Contender
 from jaxrl.config import Config
+from jaxrl.runs.evaluation import Evaluator
 from jaxrl.runs.placing import place
 
 
@@ -26,11 +27,12 @@ def train(config: Config, steps: int, seeds: int = 1, scored: bool = True) -> Co
         state, _ = jax.block_until_ready(step(state))
         return size * seeds
 
+    episodes = 8 if training.source.spec.atari else 128
+    evaluator = Evaluator(training.agent, training.source, episodes, config.agent != "dqn")
+
     def score_of(one: Any) -> float:
-        episodes = 8 if training.source.spec.atari else 128
-        return jaxrl.evaluate(
-            training.policy(one), episodes, sample=config.agent != "dqn"
-        ).mean_return
+        with training.placement.as_default():
+            return evaluator(training.policy(one).learner, jax.random.key(0)).mean_return
 
     def score() -> float:
         if seeds == 1:

@@ -1,8 +1,8 @@
 """Other libraries, set up to do the same work as jaxrl does."""
 
+from collections.abc import Callable
 from typing import Any
 
-import gymnax
 import jax
 import numpy as np
 
@@ -13,6 +13,8 @@ class FiveValueStep:
     """Rejax expects gymnax's older step, with one `done` flag."""
 
     def __init__(self, name: str) -> None:
+        import gymnax  # it puts arrays on the GPU, which only a contender's process may take
+
         self.env = gymnax.make(name)[0]
 
     def __getattr__(self, name: str) -> Any:
@@ -25,24 +27,33 @@ class FiveValueStep:
         return obs, state, reward, terminated | truncated, info
 
 
-def _rejax(algorithm: str, env: str, steps: int, seeds: int = 1, **settings: Any) -> Contender:
+def rejax_agent(steps: int, algorithm: str, env: str, **settings: Any) -> Any:
     import rejax
 
-    agent = getattr(rejax, algorithm).create(
+    return getattr(rejax, algorithm).create(
         env=FiveValueStep(env),
         total_timesteps=steps,
         eval_freq=steps,
         skip_initial_evaluation=True,
         **settings,
     )
-    quiet, key = agent.replace(eval_callback=lambda *_: 0), jax.random.key(0)
+
+
+def rejax_advance(agent: Any) -> Callable[[Any], Any]:
+    """From a state to the one `steps` steps later, without evaluating."""
+    quiet = agent.replace(eval_callback=lambda *_: 0)
+    return lambda state: quiet.train(train_state=state)[0]
+
+
+def rejax_contender(steps: int, seeds: int, **settings: Any) -> Contender:
+    agent, key = rejax_agent(steps, **settings), jax.random.key(0)
 
     def each(function: Any) -> Any:
         return jax.vmap(function) if seeds > 1 else function
 
-    advance = jax.jit(each(lambda state: quiet.train(train_state=state)[0]), donate_argnums=0)
+    advance = jax.jit(each(rejax_advance(agent)), donate_argnums=0)
     evaluate = jax.jit(each(lambda state: agent.eval_callback(agent, state, key)[1].mean()))
-    state = each(quiet.init_state)(jax.random.split(key, seeds) if seeds > 1 else key)
+    state = each(agent.init_state)(jax.random.split(key, seeds) if seeds > 1 else key)
     # Without weak types, or the second call would compile again.
     state = jax.tree.map(lambda x: jax.numpy.array(x, jax.typeof(x).dtype), state)
 
@@ -53,27 +64,6 @@ def _rejax(algorithm: str, env: str, steps: int, seeds: int = 1, **settings: Any
         return int(np.asarray(state.global_step).sum() - before)
 
     return Contender(work, lambda: float(evaluate(state).mean()))
-
-
-def rejax_ppo(env: str, num_envs: int, minibatches: int, steps: int, seeds: int) -> Contender:
-    return _rejax(
-        "PPO",
-        env,
-        steps,
-        seeds,
-        agent_kwargs={"activation": "tanh", "hidden_layer_sizes": (64, 64)},
-        num_envs=num_envs,
-        num_steps=128,
-        num_epochs=4,
-        num_minibatches=minibatches,
-        learning_rate=2.5e-4,
-        max_grad_norm=0.5,
-    )
-
-
-def rejax_dqn(env: str, steps: int, **sizes: int) -> Contender:
-    settings = {"fill_buffer": 1000, "target_update_freq": 1000, "polyak": 0.0, "max_grad_norm": 10}
-    return _rejax("DQN", env, steps, agent_kwargs={"activation": "relu"}, **settings, **sizes)
 
 
 def _sb3(algorithm: str, num_envs: int, steps: int, scored: bool, **settings: Any) -> Contender:

@@ -2,29 +2,31 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any, NamedTuple
 
 import jaxrl
 from benchmark import ours, peers
 from benchmark.contest import Contender
+from jaxrl.config import Config
 
 Row = dict[str, Callable[[], Contender]]
 """The first contender is compared with the last."""
 
-
-def placed(config: jaxrl.PPOConfig | jaxrl.DQNConfig, steps: int) -> Row:
-    """Where `jaxrl train` puts a run, beside each back end."""
-    return {
-        "default placement": partial(ours.placed, config, steps),
-        **{x: partial(ours.train, config.replace(platform=x), steps) for x in ("cpu", "gpu")},
-    }
+CARTPOLE, MINATAR = "CartPole-v1", "Breakout-MinAtar"
 
 
-def ppo_config(env: str, num_envs: int, minibatches: int) -> jaxrl.PPOConfig:
-    return jaxrl.PPOConfig(
-        env=env,
-        num_envs=num_envs,
+class Work(NamedTuple):
+    """The same training for jaxrl and for Rejax."""
+
+    config: Config
+    rejax: dict[str, Any]
+
+
+def ppo(env: str, num_envs: int, minibatches: int) -> Work:
+    same = {"env": env, "num_envs": num_envs, "num_epochs": 4, "max_grad_norm": 0.5}
+    config = jaxrl.PPOConfig(
+        **same,
         rollout_length=128,
-        num_epochs=4,
         minibatch_size=num_envs * 128 // minibatches,
         network="mlp",
         activation="tanh",
@@ -34,20 +36,16 @@ def ppo_config(env: str, num_envs: int, minibatches: int) -> jaxrl.PPOConfig:
         clip_value=0.2,
         lr=2.5e-4,
     )
+    network = {"activation": "tanh", "hidden_layer_sizes": (64, 64)}
+    theirs = {"num_steps": 128, "num_minibatches": minibatches, "learning_rate": 2.5e-4}
+    return Work(config, {"algorithm": "PPO", "agent_kwargs": network} | same | theirs)
 
 
-def ppo(env: str, num_envs: int, minibatches: int, steps: int, seeds: int = 1) -> Row:
-    return {
-        "jaxrl": partial(ours.train, ppo_config(env, num_envs, minibatches), steps, seeds),
-        "Rejax": partial(peers.rejax_ppo, env, num_envs, minibatches, steps, seeds),
-    }
-
-
-def dqn_config(env: str, num_envs: int, batch_size: int, steps: int) -> jaxrl.DQNConfig:
-    return jaxrl.DQNConfig(
-        env=env,
-        num_envs=num_envs,
-        batch_size=batch_size,
+def dqn(env: str, num_envs: int, batch_size: int, exploring: int) -> Work:
+    """Epsilon falls over `exploring` steps."""
+    same = {"env": env, "num_envs": num_envs, "batch_size": batch_size, "max_grad_norm": 10}
+    config = jaxrl.DQNConfig(
+        **same,
         replay_ratio=batch_size / num_envs,
         replay_capacity=131_072,
         learning_starts=1000,
@@ -56,14 +54,37 @@ def dqn_config(env: str, num_envs: int, batch_size: int, steps: int) -> jaxrl.DQ
         n_step=1,
         lr=3e-4,
         huber_delta=None,
-        epsilon=[[0, 1], [steps // 10, 0.05]],
+        epsilon=[[0, 1], [exploring, 0.05]],
+    )
+    theirs = {"fill_buffer": 1000, "target_update_freq": 1000, "polyak": 0.0}
+    return Work(
+        config, {"algorithm": "DQN", "agent_kwargs": {"activation": "relu"}} | same | theirs
     )
 
 
-def dqn(env: str, num_envs: int, batch_size: int, steps: int) -> Row:
+G7, G9, G9_WIDE = ppo(CARTPOLE, 4, 4), ppo(MINATAR, 64, 8), ppo(MINATAR, 4096, 8)
+G10_CARTPOLE, G10_MINATAR = dqn(CARTPOLE, 10, 128, 10_000), dqn(MINATAR, 128, 256, 2**20 // 10)
+SMALL_NETWORKS = {
+    "G7 PPO CartPole": G7,
+    "G9 PPO MinAtar, 64 envs": G9,
+    "G9 PPO MinAtar, 4096 envs": G9_WIDE,
+    "G10 DQN CartPole": G10_CARTPOLE,
+    "G10 DQN MinAtar": G10_MINATAR,
+}
+
+
+def beside_rejax(work: Work, steps: int, seeds: int = 1) -> Row:
     return {
-        "jaxrl": partial(ours.train, dqn_config(env, num_envs, batch_size, steps), steps),
-        "Rejax": partial(peers.rejax_dqn, env, steps, num_envs=num_envs, batch_size=batch_size),
+        "jaxrl": partial(ours.train, work.config, steps, seeds),
+        "Rejax": partial(peers.rejax_contender, steps, seeds, **work.rejax),
+    }
+
+
+def placed(work: Work, steps: int, platforms: tuple[str, ...]) -> Row:
+    """Where `jaxrl train` puts a run, beside each back end."""
+    return {
+        "default placement": partial(ours.placed, work.config, steps),
+        **{x: partial(ours.train, work.config.replace(platform=x), steps) for x in platforms},
     }
 
 
@@ -84,23 +105,20 @@ def dqn_pong(steps: int, scored: bool) -> Row:
     }
 
 
-def beside_emulator(preset: str, steps: int, alone: str = "emulator", **changes: int) -> Row:
-    config = jaxrl.preset(preset, **changes)
+def beside_emulator(config: Config, steps: int, alone: str = "emulator") -> Row:
     return {
-        "jaxrl": partial(ours.train, config, steps),
+        "jaxrl": partial(ours.train, config, steps, scored=False),
         f"{alone} alone": partial(getattr(peers, alone), config.num_envs, steps),
     }
 
 
-def precisions(preset: str, steps: int, seeds: int) -> Row:
-    return {
-        x: partial(ours.train, jaxrl.preset(preset, precision=x), steps, seeds)
-        for x in ("bfloat16", "float32")
-    }
+def precisions(config: Config, steps: int) -> Row:
+    kinds = "bfloat16", "float32"
+    return {x: partial(ours.train, config.replace(precision=x), steps) for x in kinds}
 
 
 def replay_sizes(prioritized: bool) -> Row:
-    config = jaxrl.DQNConfig(env="Breakout-MinAtar", network="mlp", prioritized=prioritized)
+    config = jaxrl.DQNConfig(env=MINATAR, network="mlp", prioritized=prioritized)
     return {
         f"{size:,}": partial(
             ours.train, config.replace(replay_capacity=size), 100_000, scored=False
@@ -109,33 +127,76 @@ def replay_sizes(prioritized: bool) -> Row:
     }
 
 
-CARTPOLE, MINATAR = "CartPole-v1", "Breakout-MinAtar"
-ROWS: dict[str, Row] = {
-    "C1 PPO CartPole": ppo(CARTPOLE, 4, 4, 2**18),
-    "C1 PPO MinAtar": ppo(MINATAR, 64, 8, 2**18),
-    "C2 DQN CartPole": dqn(CARTPOLE, 10, 128, 100_000),
-    "C2 DQN MinAtar": dqn(MINATAR, 128, 256, 2**18),
+def update_rates(steps: int) -> Row:
+    """One gradient step for every eighth rollout, beside one for each."""
+    config = G10_CARTPOLE.config
+    ratios = {"every eighth": config.replay_ratio / 8, "each": config.replay_ratio}
+    return {
+        name: partial(ours.train, config.replace(replay_ratio=ratio), steps, scored=False)
+        for name, ratio in ratios.items()
+    }
+
+
+def scaled(config: Config, steps: int, devices: int, batch: str) -> Row:
+    """Each device has the environments and the `batch` that one alone has."""
+    sizes = {name: devices * getattr(config, name) for name in ("num_envs", batch)}
+    wide = config.replace(devices=devices, **sizes)
+    return {
+        f"{devices} devices": partial(ours.train, wide, devices * steps, scored=False),
+        "1 device": partial(ours.train, config, steps, scored=False),
+    }
+
+
+CPU_ROWS: dict[str, Row] = {
+    "C1 PPO CartPole": beside_rejax(G7, 2**18),
+    "C1 PPO MinAtar": beside_rejax(G9, 2**18),
+    "C2 DQN CartPole": beside_rejax(G10_CARTPOLE, 100_000),
+    "C2 DQN MinAtar": beside_rejax(dqn(MINATAR, 128, 256, 2**18 // 10), 2**18),
     # In the few thousand steps that a CPU has time for, no agent has begun to learn Pong.
     "C3 A2C Pong": a2c_pong(2400, scored=False),
     "C3 DQN Pong": dqn_pong(400, scored=False),
-    "CB bfloat16, PPO MinAtar": precisions("ppo-minatar-spaceinvaders", 2**17, 1),
+    "CB bfloat16, PPO MinAtar": precisions(jaxrl.preset("ppo-minatar-spaceinvaders"), 2**17),
+    "CF fractional update rate": update_rates(100_000),
     "CR uniform replay": replay_sizes(False),
     "CR prioritized replay": replay_sizes(True),
-    "G2 PPO Pong, 128 envs": beside_emulator("ppo-pong", 2**16, num_envs=128, minibatch_size=4096),
-    "G2 IMPALA Pong": beside_emulator("impala-atari", 2**16, "async_emulator", num_envs=128),
-    "G3 PPO Pong, 8 envs": beside_emulator("ppo-pong", 2**14, num_envs=8),
-    "G4 A2C Pong": a2c_pong(16_000, scored=True),
-    "G5 DQN Pong, 1 env": dqn_pong(4000, scored=True),
-    "G6 DQN Pong, 32 envs": beside_emulator("dqn-pong", 2**15),
-    "G7 PPO CartPole": ppo(CARTPOLE, 4, 4, 2**18),
-    "G8 PPO CartPole, 512 seeds": ppo(CARTPOLE, 4, 4, 2**17, seeds=512),
-    "G9 PPO MinAtar, 64 envs": ppo(MINATAR, 64, 8, 2**20),
-    "G9 PPO MinAtar, 4096 envs": ppo(MINATAR, 4096, 8, 2**24),
-    "G10 DQN CartPole": dqn(CARTPOLE, 10, 128, 100_000),
-    "G10 DQN MinAtar": dqn(MINATAR, 128, 256, 2**20),
-    "GB bfloat16, DQN Pong": precisions("dqn-pong", 2**16, 1),
-    "GP placement of G7": placed(ppo_config(CARTPOLE, 4, 4), 2**18),
-    "GP placement of G9": placed(ppo_config(MINATAR, 64, 8), 2**18),
-    "GP placement of G10, CartPole": placed(dqn_config(CARTPOLE, 10, 128, 10**5), 10**5),
-    "GP placement of G10, MinAtar": placed(dqn_config(MINATAR, 128, 256, 2**18), 2**18),
 }
+
+
+def gpu_rows(rehearsal: bool = False, devices: int = 1) -> dict[str, Row]:
+    """In a rehearsal they are small enough for a CPU. Several `devices` add the scaling rows."""
+
+    def pick(real: Any, small: Any) -> Any:
+        return small if rehearsal else real
+
+    def atari(preset: str, **changes: int) -> Config:
+        small = {"num_envs": 8, "minibatch_size": 256} if "ppo" in preset else {"num_envs": 8}
+        return jaxrl.preset(preset, **pick(changes, small | {"image_size": 42, "network": [16]}))
+
+    wide, platforms = pick(G9_WIDE, ppo(MINATAR, 128, 8)), pick(("cpu", "gpu"), ("cpu",))
+    many, few = atari("ppo-pong", num_envs=128, minibatch_size=4096), atari("ppo-pong", num_envs=8)
+    impala, speed_run = atari("impala-atari", num_envs=128), atari("dqn-pong")
+    found = {
+        "G2 PPO Pong, 128 envs": beside_emulator(many, pick(2**16, 1024)),
+        "G2 IMPALA Pong": beside_emulator(impala, pick(2**16, 1024), "async_emulator"),
+        "G3 PPO Pong, 8 envs": beside_emulator(few, pick(2**14, 1024)),
+        "G4 A2C Pong": a2c_pong(pick(16_000, 160), scored=True),
+        "G5 DQN Pong, 1 env": dqn_pong(pick(4000, 120), scored=True),
+        "G6 DQN Pong, 32 envs": beside_emulator(speed_run, pick(2**15, 1024)),
+        "G7 PPO CartPole": beside_rejax(G7, pick(2**18, 2**12)),
+        "G8 PPO CartPole, 512 seeds": beside_rejax(G7, pick(2**17, 2**12), pick(512, 2)),
+        "G9 PPO MinAtar, 64 envs": beside_rejax(G9, pick(2**20, 2**14)),
+        "G9 PPO MinAtar, 4096 envs": beside_rejax(wide, pick(2**24, 2**14)),
+        "G10 DQN CartPole": beside_rejax(G10_CARTPOLE, pick(100_000, 2000)),
+        "G10 DQN MinAtar": beside_rejax(G10_MINATAR, pick(2**20, 2**12)),
+        "GB bfloat16, DQN Pong": precisions(speed_run, pick(2**16, 1024)),
+        "GP placement of G7": placed(G7, pick(2**18, 2**12), platforms),
+        "GP placement of G9": placed(G9, pick(2**18, 2**14), platforms),
+        "GP placement of G10, CartPole": placed(G10_CARTPOLE, pick(10**5, 2000), platforms),
+        "GP placement of G10, MinAtar": placed(G10_MINATAR, pick(2**18, 2**12), platforms),
+    }
+    if devices > 1:
+        found |= {
+            "GS PPO MinAtar": scaled(wide.config, pick(2**24, 2**14), devices, "minibatch_size"),
+            "GS DQN Pong": scaled(speed_run, pick(2**15, 1024), devices, "batch_size"),
+        }
+    return found

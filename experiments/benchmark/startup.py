@@ -24,14 +24,19 @@ def first_update(preset: str, cache: str) -> float:
             return time.perf_counter() - began
 
 
+def cold_and_warm(preset: str, repeats: int) -> tuple[float, float]:
+    times = []
+    for _ in range(repeats):
+        with tempfile.TemporaryDirectory() as cache:
+            times.append([first_update(preset, cache) for _ in ("cold", "warm")])
+    cold, warm = map(statistics.median, zip(*times, strict=True))
+    return cold, warm
+
+
 def report(repeats: int) -> str:
     lines, helps = [], []
     for preset in ("ppo-pong", "ppo-cartpole"):
-        times = []
-        for _ in range(repeats):
-            with tempfile.TemporaryDirectory() as cache:
-                times.append([first_update(preset, cache) for _ in ("cold", "warm")])
-        cold, warm = map(statistics.median, zip(*times, strict=True))
+        cold, warm = cold_and_warm(preset, repeats)
         lines.append(f"  {preset}: {cold:.1f} s cold, {warm:.1f} s with a warm cache")
     for _ in range(repeats):
         began = time.perf_counter()
