@@ -16,6 +16,7 @@ def lines(run_dir):
     return [json.loads(line) for line in (run_dir / "metrics.jsonl").read_text().splitlines()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("extra", [[], ["--env", "envpool:CartPole-v1", "--devices", "2"]])
 @pytest.mark.parametrize("preset", ["ppo-cartpole", "dqn-cartpole"])
 def test_train_reports_and_logs(tmp_path, capsys, preset, extra):
@@ -35,6 +36,7 @@ def test_train_reports_and_logs(tmp_path, capsys, preset, extra):
     assert jaxrl.load_config(tmp_path / "config.yaml").num_envs == 4
 
 
+@pytest.mark.slow
 def test_d3_a_seed_gives_the_same_run_in_another_process(tmp_path):
     def train(name, *flags):
         return ["train", "a2c-cartpole", *SMALL, "--quiet", f"--run-dir={tmp_path / name}", *flags]

@@ -27,16 +27,19 @@ def test_examples_use_public_names_only(name):
     assert not re.search(r"from jaxrl|import jaxrl\.", (FOLDER / f"{name}.py").read_text())
 
 
+@pytest.mark.slow
 def test_the_sweep(script, tmp_path):
     script("sweep_minatar", "--games", "Breakout", "--seeds", "1", "--steps", "8192")
     rates = [row["lr"] for row in csv.DictReader((tmp_path / "summary.csv").open())]
     assert rates == ["0.0001", "0.0003", "0.001", "0.003"] and (tmp_path / "curves.png").exists()
 
 
+@pytest.mark.slow
 def test_the_own_environment_is_learned_with_memory(script):
     assert float(script("own_environment", "--steps", "15000").split()[-1]) > 0.9
 
 
+@pytest.mark.slow
 def test_the_own_loss(script, tmp_path):
     assert "model_coef" in script("own_loss", "--seeds", "1", "--steps", "4096")
     assert "model_error" in (tmp_path / "model_coef=0.1/seed-0/metrics.jsonl").read_text()

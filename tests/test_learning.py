@@ -12,6 +12,8 @@ import jaxrl
 from experiments.presets import main as check_presets
 from jaxrl import presets
 
+pytestmark = pytest.mark.slow
+
 
 def scores(config, seeds):
     train = jaxrl.make_train(config)

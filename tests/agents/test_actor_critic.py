@@ -57,6 +57,7 @@ def test_l3_a_reset_step_teaches_nothing(agent):
     assert int(learner.obs_stats.count) == int(learner.return_stats.count) == (~reset).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [{"minibatch_size": 1}, {"devices": 4, "rollout_length": 1}])
 def test_l4_single_samples_still_give_a_policy_gradient(sizes):
     train = tiny(entropy_coef=0, total_steps=4, **sizes)

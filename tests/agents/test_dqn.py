@@ -171,6 +171,7 @@ def test_same_step_resets_keep_both_the_last_and_the_first_observation():
     assert np.unique(found, axis=0).tolist() == [[0, 1, 5, 0.5], [1, 2, 5, 0.5], [2, 3, 5, 0.5]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("devices", [1, 2])
 def test_replay_in_host_memory_gives_the_same_run(devices):
     settings = {"env": "Breakout-v5", "image_size": 20, "prioritized": True, "network": [8]}
@@ -184,6 +185,7 @@ def test_replay_in_host_memory_gives_the_same_run(devices):
     np.testing.assert_array_equal(host.host.agent.replay.storage.array, device.memory.frames)
 
 
+@pytest.mark.slow
 def test_d2_the_gradient_does_not_depend_on_the_device_count():
     train = tiny("dqn", prioritized=True, noisy=True)
     state = jax.device_get(train(KEY).state)

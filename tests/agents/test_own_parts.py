@@ -27,6 +27,7 @@ class RewardHead(nn.Module):
 OWN = {"network": Network(), "optimizer": optax.adamw, "loss": RewardHead()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["ppo", "dqn"])
 def test_at_zero_it_is_the_baseline_and_otherwise_not(agent):
     baseline = tiny(agent, network=[8, 8])(KEY).state.params
@@ -37,6 +38,7 @@ def test_at_zero_it_is_the_baseline_and_otherwise_not(agent):
     assert np.abs(flat(on) - flat(baseline)).max() > 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "changes"),
     [("a2c", {"devices": 2, "recurrent": "gru"}), ("a3c", {}), ("impala", {"devices": 2})],
@@ -51,6 +53,7 @@ def test_its_head_learns_on_every_runner(agent, changes):
     np.testing.assert_allclose(metrics["ahead"], 1, rtol=1e-6)  # never the reset's observation
 
 
+@pytest.mark.slow
 def test_it_resumes_and_its_policy_loads_with_the_network_alone(tmp_path):
     config = settings("dqn", devices=2, loss_coefs={"weight": [[0, 1], [128, 0]]}, **OWN)
     whole = jaxrl.run(config, tmp_path / "whole", quiet=True)

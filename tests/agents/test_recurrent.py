@@ -67,6 +67,7 @@ def test_l1_a_truncation_bootstraps_with_the_episodes_memory():
     np.testing.assert_allclose(found[:, 0], np.tile(values[1:], 3)[:8], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["ppo", "impala"])
 def test_a_recurrent_run_resumes_loads_and_exports(tmp_path, agent):
     config = settings(agent, recurrent="lstm", recurrent_size=8, num_envs=8, minibatch_size=32)
@@ -93,6 +94,7 @@ def test_minibatches_hold_whole_sequences():
         tiny(recurrent="gru", minibatch_size=4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("memory", "low", "high"),
     [({}, -0.3, 0.3), ({"recurrent": "lstm", "recurrent_size": 32}, 0.95, 1)],

@@ -21,7 +21,7 @@ def test_l2_bootstrap_and_trace_have_their_own_masks(terminated, truncated, expe
 
 
 @pytest.mark.parametrize("form", ["cpu", "default"])
-@given(seed=st.integers(0, 1000), length=st.sampled_from([1, 7]), reverse=st.booleans())
+@given(seed=st.integers(0, 1000), length=st.sampled_from([1, 7, 8, 9]), reverse=st.booleans())
 def test_both_forms_of_the_recurrence_equal_a_loop(form, seed, length, reverse):
     terms, decays = np.random.default_rng(seed).random((2, length, 3), np.float32)
     expected, total = np.zeros_like(terms), 0

@@ -9,6 +9,7 @@ from tests.probes import KEY, Corridor, flat, rollout, tiny
 NO_DOWNLOAD = [name for name in gymnax.registered_envs if name != "MNISTBandit-bsuite"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NO_DOWNLOAD)
 def test_s3_every_gymnax_environment_trains(name):
     out = tiny("a2c", env=name, network=[8])(KEY)
@@ -17,6 +18,7 @@ def test_s3_every_gymnax_environment_trains(name):
     assert np.ptp(out.metrics["loss"]) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in NO_DOWNLOAD if "MinAtar" in name])
 def test_minatar_loses_nothing_as_uint8(name):
     env, params = gymnax.make(name)

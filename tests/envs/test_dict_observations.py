@@ -74,6 +74,7 @@ def test_each_leaf_has_its_own_encoding_and_only_vectors_are_normalized():
     assert shapes.count((3, 3, 1, 16)) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "env"), [("ppo", Doors()), ("impala", HostDoors), ("dqn", HostDoors)]
 )

@@ -1,10 +1,14 @@
+import functools
+import os
+
 import envpool
 import jax
 import numpy as np
 import pytest
 
 from jaxrl.runners.host import env_seeds
-from tests.probes import KEY, rollout, tiny
+from jaxrl.runners.stepwise import Stepwise
+from tests.probes import KEY, assert_same, rollout, tiny
 
 
 def replay(train, trajectory, **options):
@@ -20,6 +24,7 @@ def replay(train, trajectory, **options):
     return first, *jax.tree.map(lambda *x: np.stack(x), *steps)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -74,3 +79,33 @@ def test_no_python_runs_per_step():
 
 def test_integer_observations():
     assert np.isfinite(tiny(env="envpool:FrozenLake-v1")(KEY).metrics["loss"]).all()
+
+
+@pytest.mark.parametrize(
+    ("granted", "options", "threads"), [(1, {}, 1), (64, {}, 4), (1, {"num_threads": 3}, 3)]
+)
+def test_threads_follow_the_cores_that_the_process_may_use(monkeypatch, granted, options, threads):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(granted)))
+    source = tiny(env="envpool:CartPole-v1", env_kwargs=options).source
+    assert source.open([1, 2, 3, 4]).pool.config["num_threads"] == threads
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"env": "Breakout-v5", "image_size": 20, "num_envs": 2, "rollout_length": 250},
+        {"env": "envpool:FrozenLake-v1", "rollout_length": 40},
+    ],
+)
+def test_stepping_from_python_gives_the_same_rollout(settings):
+    train = tiny("dqn", network=[4], replay_capacity=2000, epsilon=1, **settings)
+    state, trajectory, episodes = rollout(train)
+    assert episodes.ended.any()
+
+    def acting(learner):
+        return functools.partial(train.agent.act, learner, state.hyper)
+
+    play = Stepwise(train.agent, train.config.rollout_length, acting, lambda _, *found: found)
+    pool = train.source.open(env_seeds(KEY, train.config.num_envs))
+    pool.reset()
+    assert_same(play(pool, state.learner, state.actors), (trajectory, episodes))

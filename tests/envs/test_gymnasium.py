@@ -19,6 +19,7 @@ def test_l3_resets_take_no_step_and_keep_the_final_observation(truncates):
     assert set(episodes.score[episodes.ended].tolist()) == {15}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("num_envs", [1, 3])
 @pytest.mark.parametrize(
     "space",
@@ -60,6 +61,7 @@ def test_environments_close_with_the_last_state():
     assert log["closed"] == 4
 
 
+@pytest.mark.slow
 def test_processes_give_the_same_run():
     runs = [
         tiny(env="gymnasium:CartPole-v1", num_envs=2, pools=2, env_processes=processes)(KEY)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from jaxrl.config.types import ConvLayer
 from jaxrl.networks.conv import Conv, max_pool
+from jaxrl.networks.dense import Dense
 
 
 def conv2d(x, weight, bias, stride, pads):
@@ -72,3 +73,16 @@ def test_pooling_is_the_same_on_every_platform():
     jax.tree.map(
         np.testing.assert_allclose, *(jax.jit(both, static_argnums=0)(x) for x in ("cpu", "gpu"))
     )
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [Conv(ConvLayer(2, (1, 1), (1, 1)), "gpu"), Dense(2, jnp.bfloat16)],
+    ids=["conv", "dense"],
+)
+def test_a_bias_gradient_is_summed_in_float32(layer):
+    x = jnp.ones((143, 3, 7, 1), jnp.bfloat16)
+    params = layer.init(jax.random.key(0), x)
+    grads = jax.grad(lambda params: layer.apply(params, x).astype(jnp.float32).sum())(params)
+    assert layer.apply(params, x).dtype == jnp.bfloat16
+    assert grads["params"]["bias"].tolist() == [3003, 3003]  # bfloat16's nearest is 3008

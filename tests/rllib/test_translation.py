@@ -125,6 +125,7 @@ def test_grids_samples_and_experiments(tmp_path):
     assert [x.config for x in again] == [x.config for x in trials]
 
 
+@pytest.mark.slow
 def test_the_command_prints_or_trains_every_run(tmp_path, capsys):
     (tmp_path / "a.yaml").write_text(FILE)
     assert main(["train", str(tmp_path / "a.yaml"), "--dry-run", "--gamma", "0.9"]) == 0

@@ -13,11 +13,13 @@ import pytest
 import jaxrl
 from jaxrl import ConfigError, NonFiniteError
 from jaxrl.axis import Axis
+from jaxrl.runners.serving import published
 from tests.probes import (
     KEY,
     Corridor,
     Scripted,
     assert_same,
+    compilations,
     flat,
     learned,
     rollout,
@@ -32,6 +34,7 @@ def actor_threads():
     return [thread for thread in threading.enumerate() if thread.name.startswith("jaxrl-actor")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("prefix", "recurrent"), [("", None), ("gymnasium:", "gru")])
 def test_one_a3c_actor_equals_a2c(prefix, recurrent):
     shared = {"env": f"{prefix}Pendulum-v1", "lr": 1e-3, "recurrent": recurrent, "log_every": 64}
@@ -42,6 +45,7 @@ def test_one_a3c_actor_equals_a2c(prefix, recurrent):
     assert a3c.metrics["staleness"].tolist() == [0, 0]
 
 
+@pytest.mark.slow
 def test_impala_without_lag_equals_a2c():
     shared = {
         "total_steps": 32,
@@ -102,6 +106,7 @@ class Paced(Scripted):
         return super().step(action)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["a3c", "impala"])
 def test_slow_actors_hold_up_no_other_and_their_stale_rollouts_are_left_out(agent):
     numbers, counts = itertools.count(), {}
@@ -115,6 +120,7 @@ def test_slow_actors_hold_up_no_other_and_their_stale_rollouts_are_left_out(agen
     assert metrics["dropped"] > 0.1
 
 
+@pytest.mark.slow
 def test_asynchronous_dqn_holds_its_ratio_and_fills_each_actors_own_rows():
     log = {}
     sizes = {"num_envs": 8, "num_actors": 2, "devices": 2, "total_steps": 960, "replay_ratio": 0.3}
@@ -129,6 +135,7 @@ def test_asynchronous_dqn_holds_its_ratio_and_fills_each_actors_own_rows():
         assert frames[:size, 0].tolist() == list(range(int(obs[0]) + 1))
 
 
+@pytest.mark.slow
 @KINDS
 def test_actors_on_their_own_devices_feed_a_data_parallel_learner(agent):
     layout = {"num_envs": 8, "num_actors": 2, "devices": 2, "actor_devices": 2}
@@ -140,6 +147,7 @@ def test_actors_on_their_own_devices_feed_a_data_parallel_learner(agent):
         assert_same(*(shard.data for shard in leaf.addressable_shards))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "env"),
     [("a3c", "gymnasium:CartPole-v1"), ("impala", "envpool:CartPole-v1"), ("dqn", "CartPole-v1")],
@@ -152,6 +160,7 @@ def test_runs_resume_on_every_back_end(tmp_path, agent, env):
     assert result.metrics["step"].tolist() == list(range(32, 257, 32))
 
 
+@pytest.mark.slow
 @KINDS
 def test_d4_an_environments_error_arrives_and_no_thread_is_left(agent):
     train = tiny(agent, env=Scripted, env_kwargs={"fail_at": 50}, num_actors=2, total_steps=1e6)
@@ -171,6 +180,7 @@ def test_d4_the_learners_error_arrives_and_no_thread_is_left():
     assert not actor_threads()
 
 
+@pytest.mark.slow
 def test_d4_a_hung_environment_ends_the_process():
     script = """
 import time
@@ -208,3 +218,23 @@ def test_mistakes_are_named():
 def test_every_actor_plays_even_in_chunks_of_one_rollout():
     state = tiny("a3c", env=lambda: Scripted(length=999), log_every=8)(KEY).state
     assert state.actors.obs.min() > 0
+
+
+@pytest.mark.parametrize("prefix", ["envpool:", "gymnasium:"])
+def test_all_actors_share_their_programs_and_step_their_own_pools(prefix):
+    train = tiny("a3c", env=f"{prefix}CartPole-v1", total_steps=32, log_every=32, network=[4])
+    state = train.init(KEY)
+    with compilations() as ahead:
+        train.compile(state)
+    with compilations() as later:
+        state, _ = train.step(state)
+    assert len(ahead) == len(set(ahead)) >= 3 and not set(ahead) & set(later)
+    # On another actor's pool, a cart would not move on from where this actor last saw it.
+    followed = 0
+    for actor in range(4):
+        own = jax.tree.map(lambda x, i=actor: x[i : i + 1], state.actors)
+        t = jax.device_get(state.host.play((published(state), np.int32(actor)), own)[1])
+        if t.valid[0, 0] and not t.done[0, 0]:
+            assert t.obs[1, 0, 0] == pytest.approx(t.obs[0, 0, 0] + t.obs[0, 0, 1] / 50, abs=1e-6)
+            followed += 1
+    assert followed >= 2

@@ -6,11 +6,16 @@ import signal
 import socket
 import subprocess
 
+import jax
 import numpy as np
 import pytest
+from jax._src import compiler
+from jax.sharding import PartitionSpec
 
 import jaxrl
 from jaxrl import ConfigError
+from jaxrl.cli import main
+from jaxrl.runners.devices import Placement
 from tests.probes import KEY, command, flat, logging, records, settings, started, steps_saved
 
 TIMEOUT = 10
@@ -34,6 +39,7 @@ def cluster(config, run_dir, until=lambda: True):
         yield a, b
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "env"), [("ppo", "envpool:CartPole-v1"), ("dqn", "CartPole-v1")])
 def test_two_processes_train_as_four_devices_do_and_one_process_resumes(tmp_path, agent, env):
     config, run_dir = settings(agent, env=env, checkpoint_every=64), tmp_path / "run"
@@ -53,6 +59,7 @@ def test_two_processes_train_as_four_devices_do_and_one_process_resumes(tmp_path
     assert result.metrics["step"].tolist() == list(range(32, 193, 32))
 
 
+@pytest.mark.slow
 def test_a_signal_to_one_process_saves_and_stops_both(tmp_path):
     config, run_dir = settings("a2c", total_steps=1e9), tmp_path / "run"
     with cluster(config, run_dir, logging(run_dir)) as processes:
@@ -61,6 +68,7 @@ def test_a_signal_to_one_process_saves_and_stops_both(tmp_path):
     assert steps_saved(run_dir) == [records(run_dir)[-1]["step"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", [0, 1])
 def test_when_one_process_is_killed_the_other_exits_with_an_error(tmp_path, victim):
     config, run_dir = settings("a2c", total_steps=1e9), tmp_path / "run"
@@ -70,6 +78,7 @@ def test_when_one_process_is_killed_the_other_exits_with_an_error(tmp_path, vict
         assert processes[1 - victim].returncode != 0
 
 
+@pytest.mark.slow
 def test_a_run_on_one_machine_opens_no_port(tmp_path):
     config, run_dir = settings("a3c", total_steps=1e9), tmp_path / "run"
     with started(command(config, run_dir), logging(run_dir)) as process:
@@ -94,3 +103,29 @@ def test_a_run_on_one_machine_opens_no_port(tmp_path):
 def test_mistakes_are_named(arguments, message):
     with pytest.raises(ConfigError, match=message):
         jaxrl.join_cluster(**arguments)
+
+
+def test_a_process_can_name_its_devices(monkeypatch, capsys):
+    asked = {}
+    monkeypatch.setattr(jax.distributed, "initialize", lambda *_, **options: asked.update(options))
+    words = ["train", "ppo-cartpole", "--dry-run", "--coordinator", "127.0.0.1:1"]
+    words += ["--num-processes", "2", "--process-id", "1", "--local-devices"]
+    assert main([*words, "2, 3"]) == 0 and asked["local_device_ids"] == [2, 3]
+    assert main([*words, "gpu0"]) == 2 and "local_devices should" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_processes_do_not_wait_for_each_others_autotuning(monkeypatch, processes):
+    options, compile_ = [], compiler.get_compile_options
+
+    def spy(*args, **named):
+        options.append(named["env_options_overrides"] or {})
+        return compile_(*args, **named)
+
+    monkeypatch.setattr(compiler, "get_compile_options", spy)
+    placement = Placement(jaxrl.PPOConfig(env="CartPole-v1", devices=2))
+    placement.processes = processes
+    program = placement.compile(placement.axis.sum, PartitionSpec("devices"), PartitionSpec())
+    program.lower(np.ones(2)).compile()
+    assert options == [{"xla_gpu_shard_autotuning": False} if processes > 1 else {}]
+    assert program(np.ones(2)) == jax.jit(program)(np.ones(2)) == 2

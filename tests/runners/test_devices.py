@@ -32,6 +32,7 @@ def test_d1_environments_explore_differently():
     assert len(np.unique(noise)) == noise.size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "loss"), [("a2c", a2c_loss), ("ppo", ppo_loss)])
 def test_d2_the_gradient_does_not_depend_on_the_device_count(agent, loss):
     settings = {"env": "envpool:CartPole-v1", "rollout_length": 64}  # its resets make shards uneven
@@ -53,6 +54,7 @@ def test_d2_the_gradient_does_not_depend_on_the_device_count(agent, loss):
     np.testing.assert_allclose(four, one, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", ["Pendulum-v1", "envpool:CartPole-v1", "gymnasium:CartPole-v1"])
 def test_d2_four_devices_give_the_same_run_as_one(env):
     settings = {"env": env, "num_envs": 8, "total_steps": 256, "minibatch_size": 64}
@@ -65,6 +67,7 @@ def test_d2_four_devices_give_the_same_run_as_one(env):
         np.testing.assert_allclose(one.metrics[name], four.metrics[name], rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["a2c", "ppo", "dqn"])
 @pytest.mark.parametrize("env", ["Asterix-MinAtar", "Pong-v5"])
 def test_d2_replicas_stay_equal_and_hold_a_quarter_each(agent, env):
@@ -84,6 +87,7 @@ def test_d2_replicas_stay_equal_and_hold_a_quarter_each(agent, env):
         assert [len(shard.data) for shard in leaf.addressable_shards] == [1] * 4
 
 
+@pytest.mark.slow
 def test_pmap_gives_independent_runs():
     train = tiny()
     params = jax.device_get(jax.pmap(train)(KEYS).state.params)
@@ -92,6 +96,7 @@ def test_pmap_gives_independent_runs():
     assert len({flat(jax.tree.map(lambda x, i=i: x[i], params)).sum() for i in range(4)}) == 4
 
 
+@pytest.mark.slow
 def test_pmap_with_an_axis_name_is_one_learner_that_learns():
     train = jaxrl.make_train(jaxrl.preset("ppo-cartpole"), axis_name="d")
     out = jax.device_get(jax.pmap(train, axis_name="d")(KEYS))

@@ -76,6 +76,7 @@ def test_the_cases_cover_every_setting():
         assert config.fields().keys() - config.marked("free").keys() <= covered
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_each_setting_changes_the_run(case):
     agent, base, changes = CASES[case]

@@ -93,6 +93,7 @@ def test_l11_a_run_ends_exactly_across_a_word(word):
     assert [first["step"], train.step(state)[1]["step"]] == [word - 4, word + 60]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["ppo", "dqn"])
 def test_l14_program_and_memory_do_not_grow_with_the_run(agent):
     sizes = []
@@ -118,6 +119,7 @@ def test_l14_one_trace(monkeypatch, env, agent, devices):
     assert len(traces) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", ["CartPole-v1", "envpool:CartPole-v1"])
 @pytest.mark.parametrize("agent", ["ppo", "dqn"])
 def test_d3_the_log_period_does_not_change_the_run(agent, env):
@@ -126,6 +128,7 @@ def test_d3_the_log_period_does_not_change_the_run(agent, env):
     assert a.metrics["episodes"].sum() == b.metrics["episodes"].sum() > 0
 
 
+@pytest.mark.slow
 def test_two_host_states_do_not_share_environments():
     train = tiny(env="envpool:CartPole-v1")
     states = [train.init(KEY), train.init(KEY)]

@@ -17,6 +17,7 @@ KEYS = jax.random.split(KEY, 4)
 STORED = Path(__file__).parent / "format_1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["vmap", "pmap", "devices"])
 def test_own_loops_save_and_restore_piece_by_piece(tmp_path, monkeypatch, form):
     monkeypatch.setattr(arrays, "PIECE_BYTES", 6000)
@@ -35,6 +36,7 @@ def test_own_loops_save_and_restore_piece_by_piece(tmp_path, monkeypatch, form):
     assert_same(step(restored), step(state))
 
 
+@pytest.mark.slow
 def test_atari_stacks_do_not_span_a_restore_from_host_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "PIECE_BYTES", 100_000)
     train = tiny("dqn", env="Pong-v5", image_size=20, network=[4], replay_storage="host", n_step=1)

@@ -1,8 +1,10 @@
+import jax
 import numpy as np
 import pytest
 
 import jaxrl
-from tests.probes import KEY, Scripted, tiny
+from jaxrl.runs.evaluation import Evaluator
+from tests.probes import KEY, Scripted, compilations, tiny
 
 
 class Uneven(Scripted):
@@ -33,3 +35,14 @@ def test_a_policy_outlives_its_state_and_checks_its_input():
     assert (sampled.min(), sampled.max()) == (-2, 2)
     with pytest.raises(jaxrl.ConfigError, match=r"obs\[None\]"):
         policy.act(obs[0])
+
+
+@pytest.mark.parametrize("back_end", ["envpool", "gymnasium"])
+def test_later_evaluations_compile_nothing_and_repeat(back_end):
+    train = tiny(env=f"{back_end}:CartPole-v1", network=[4])
+    learner = train.policy(train.init(KEY)).learner
+    evaluator = Evaluator(train.agent, train.source, episodes=6, sample=True)
+    first, second = evaluator(learner, KEY).returns.tolist(), jax.random.key(1)
+    with compilations() as names:
+        other, again = (evaluator(learner, x).returns.tolist() for x in (second, KEY))
+    assert not names and first == again != other

@@ -40,6 +40,7 @@ class FarAway(Scripted):
         return obs + 1000, -abs(action[0] - obs[0]), *rest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "obs"),
     [

@@ -84,6 +84,7 @@ def test_k3_the_config_survives_cycles_and_a_finished_run_is_left_alone(finished
     assert steps_saved(copy) == [64, 96, 128]
 
 
+@pytest.mark.slow
 @AGENTS
 def test_k4_the_device_count_may_change(agent, tmp_path):
     config = settings(agent)
@@ -172,6 +173,7 @@ def test_checkpoints_by_time(tmp_path):
     assert steps_saved(tmp_path) == [32, 64, 96, 128]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("storage", ["device", "host"])
 def test_d1_a_host_run_resumes_on_new_seeds_with_no_transition_across_the_gap(tmp_path, storage):
     log = {}

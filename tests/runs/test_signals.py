@@ -9,6 +9,8 @@ import pytest
 import jaxrl
 from tests.probes import assert_same, command, logging, records, settings, started, steps_saved
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("agent", "env", "number"),

@@ -66,6 +66,7 @@ def test_finished_runs_are_left_alone_and_another_sweep_is_refused(swept):
     assert stamps == {file: file.stat().st_mtime_ns for file in path.glob("*/*/*")}
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_to_the_same_runs(tmp_path):
     config = CONFIG | {"total_steps": 6400, "checkpoint_every": 1600}
     (tmp_path / "my.yaml").write_text(yaml.safe_dump(config))
@@ -81,6 +82,7 @@ def test_a_killed_sweep_resumes_to_the_same_runs(tmp_path):
     np.testing.assert_array_equal(params(tmp_path / "s/seed-1"), params(tmp_path / "lone"))
 
 
+@pytest.mark.slow
 def test_runs_saved_at_different_steps_all_end_at_the_last(swept, tmp_path):
     config = CONFIG | {"lr": 1e-2}
     for seed, step in ((0, 32), (1, 96)):
@@ -92,6 +94,7 @@ def test_runs_saved_at_different_steps_all_end_at_the_last(swept, tmp_path):
         np.testing.assert_allclose(params(found), params(whole), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_shapes_and_host_environments_run_in_turn(tmp_path):
     grid = {"env": ["CartPole-v1", "envpool:CartPole-v1"], "network": [[8], [4]]}
     result = jaxrl.sweep(CONFIG, tmp_path, grid=grid, episodes=2, quiet=True)
