@@ -5,14 +5,14 @@ from typing import Any
 
 import jax
 
+from jaxrl.agents import make_agent
 from jaxrl.config import Config
+from jaxrl.envs.lookup import find_env
 from jaxrl.runners.chunk import blank_learner
 from jaxrl.runners.devices import platforms
-from jaxrl.runners.make import make_train
-from jaxrl.runners.train import Train
 
-# Multiply-adds for one step of all environments, with its share of the learning. Two CPU cores take
-# 100 microseconds or more for this many, and a GPU launches that step's kernels in about as long.
+# Multiply-adds for one step of all environments, with its share of the learning. Below this, two
+# CPU cores finish the step in about the time that a GPU needs just to launch its kernels.
 _HEAVY = 10_000_000
 
 
@@ -23,18 +23,20 @@ def place(config: Config, earlier: dict[str, Any] | None) -> tuple[Config, str]:
         return config, ""
     if earlier and (kept := earlier["config"]["platform"]) in choices:
         return config.replace(platform=kept), " (as at its last start; platform overrides that)"
-    on_cpu = config.replace(platform="cpu")
     several = config.devices + vars(config).get("actor_devices", 0) > 1
-    if several or _is_heavy(make_train(on_cpu)):
+    if several or _is_heavy(config):
         return config.replace(platform=choices[0]), ""
-    return on_cpu, f" (too little work for the {choices[0]}; platform overrides that)"
+    why = f" (too little work for the {choices[0]}; platform overrides that)"
+    return config.replace(platform="cpu"), why
 
 
-def _is_heavy(train: Train) -> bool:
-    if "pixels" in train.source.spec.traits:
-        return True
-    with train.placement.as_default():
-        params = blank_learner(train.agent).params
+def _is_heavy(config: Config) -> bool:
+    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+        spec = find_env(config).spec
+        if "pixels" in spec.traits:
+            return True
+        config = config.resolve(spec.traits, "cpu")
+        params = blank_learner(make_agent(config, spec, "cpu")).params
     size = sum(math.prod(x.shape) for x in jax.tree.leaves(params))
     # A gradient costs three times what acting does.
-    return size * train.config.num_envs * (1 + 3 * train.config.sample_reuse) > _HEAVY
+    return size * config.num_envs * (1 + 3 * config.sample_reuse) > _HEAVY
