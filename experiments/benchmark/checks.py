@@ -1,6 +1,5 @@
 """What the GPU check tries, in parts, and the target of each."""
 
-import contextlib
 import statistics
 import tempfile
 from collections.abc import Callable
@@ -122,8 +121,6 @@ def _life_cycle(settings: dict[str, Any]) -> Finding:
     config = settings | {"num_envs": 8, "rollout_length": 8, "total_steps": 512, "log_every": 256}
     with tempfile.TemporaryDirectory() as folder:
         first = jaxrl.run(config, folder, callback=lambda _: True, quiet=True)
-        with contextlib.suppress(AttributeError):  # a compiled environment has no host
-            first.state.host.close()
         jax.tree.map(
             np.testing.assert_array_equal, jaxrl.load_policy(folder).params, first.state.params
         )

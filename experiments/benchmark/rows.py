@@ -128,13 +128,14 @@ def replay_sizes(prioritized: bool) -> Row:
 
 
 def update_rates(steps: int) -> Row:
-    """One gradient step for every eighth rollout, beside one for each."""
+    """A gradient step for every eighth rollout, beside none and one for each."""
     config = G10_CARTPOLE.config
-    ratios = {"every eighth": config.replay_ratio / 8, "each": config.replay_ratio}
-    return {
-        name: partial(ours.train, config.replace(replay_ratio=ratio), steps, scored=False)
-        for name, ratio in ratios.items()
+    configs = {
+        "every eighth": config.replace(replay_ratio=config.replay_ratio / 8),
+        "none": config.replace(learning_starts=10**9),
+        "each": config,
     }
+    return {name: partial(ours.train, x, steps, scored=False) for name, x in configs.items()}
 
 
 def scaled(config: Config, steps: int, devices: int, batch: str) -> Row:
