@@ -4,6 +4,7 @@ import functools
 import json
 import math
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,10 @@ class MetricsLog(History):
     def __init__(self, run_dir: Path, step: int) -> None:
         super().__init__(run_dir, step)
         path = run_dir / "metrics.jsonl"
+        if step == 0 and path.exists() and path.stat().st_size:
+            kept = atomic.set_aside(path, "earlier")
+            message = f"{run_dir} has no checkpoint, so it starts over; its log is now {kept.name}"
+            warnings.warn(message, stacklevel=2)
         atomic.write(path, "".join(json.dumps(record) + "\n" for record in self.records).encode())
         self._lines = path.open("a", encoding="utf-8")
         self._run_dir = run_dir

@@ -79,10 +79,11 @@ def test_nothing_is_overwritten_or_loaded_into_another_shape(tmp_path):
         jaxrl.restore_state(tmp_path / "c", state.replace(actors=actors))
 
 
-@pytest.mark.parametrize("agent", ["a2c", "ppo", "dqn"])
-def test_a_stored_run_of_format_1_opens_whole(tmp_path, agent):
-    run_dir = shutil.copytree(STORED / agent, tmp_path / agent)
-    expected = json.loads((STORED / "values.json").read_text())[agent]
+# Version 0.1.0 wrote the last of these under a folder with brackets, and could not read it.
+@pytest.mark.parametrize("name", ["a2c", "ppo", "dqn", "brackets"])
+def test_a_stored_run_of_format_1_opens_whole(tmp_path, name):
+    run_dir = shutil.copytree(STORED / name, tmp_path / "RL [2027]")
+    expected = json.loads((STORED / "values.json").read_text())[name]
     np.testing.assert_allclose(jaxrl.load_policy(run_dir).value(np.eye(4)), expected, rtol=1e-4)
     config = jaxrl.load_config(run_dir / "config.yaml", total_steps=192)
     assert jaxrl.run(config, run_dir, quiet=True).metrics["step"].tolist() == [*range(32, 193, 32)]

@@ -1,6 +1,8 @@
 """Named arrays on disk, through orbax, with checksums. Large ones go piece by piece."""
 
+import contextlib
 import functools
+import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -76,18 +78,38 @@ def _checkpointer() -> Any:
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
+@contextlib.contextmanager
+def _linked(targets: Mapping[str, Path]) -> Iterator[Path]:
+    """A folder of links with a plain name. orbax takes a path with brackets for a pattern."""
+    with tempfile.TemporaryDirectory(prefix="jaxrl-") as folder:
+        for name, target in targets.items():
+            Path(folder, name).symlink_to(target)
+        yield Path(folder)
+
+
+def _contents(path: Path) -> dict[str, Path]:
+    """The files of a part, by the names that orbax reads."""
+    found = {entry.name: entry for entry in path.iterdir()}
+    if "manifest.ocdbt" not in found:
+        # Version 0.1.0 gave orbax the real path. With brackets in it, orbax left the writing
+        # process's store unmerged, and that store holds everything.
+        found |= {entry.name: entry for entry in path.glob("ocdbt.process_*/*")}
+    return found
+
+
 def write(path: Path, arrays: Arrays) -> int:
     """Write NumPy arrays; returns the checksum that `read` needs."""
     arrays = {name: x for name, x in arrays.items() if x.size}  # orbax refuses empty ones
-    with _checkpointer() as checkpointer:
-        checkpointer.save(path, arrays)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _linked({"parent": path.parent}) as links, _checkpointer() as checkpointer:
+        checkpointer.save(links / "parent" / path.name, arrays)
     return _checksum(arrays)
 
 
 def read(path: Path, checksum: int) -> Arrays:
     try:
-        with _checkpointer() as checkpointer:
-            arrays = {name: np.asarray(x) for name, x in checkpointer.restore(path).items()}
+        with _linked(_contents(path)) as links, _checkpointer() as checkpointer:
+            arrays = {name: np.asarray(x) for name, x in checkpointer.restore(links).items()}
     except MemoryError:
         raise
     except Exception as error:  # orbax and tensorstore raise many kinds

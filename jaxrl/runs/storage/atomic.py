@@ -1,6 +1,7 @@
 """Writes that either happen whole or leave things as they were."""
 
 import contextlib
+import itertools
 import os
 import shutil
 from collections.abc import Iterator
@@ -59,3 +60,9 @@ def write(path: Path, data: bytes) -> None:
 
 def remove(path: Path) -> None:
     _discard(path.rename(draft(path)))
+
+
+def set_aside(path: Path, label: str) -> Path:
+    """Rename `path` to the first of NAME.label-1, NAME.label-2, ... that is free."""
+    names = (path.with_name(f"{path.name}.{label}-{number}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))

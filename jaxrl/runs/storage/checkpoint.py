@@ -74,9 +74,21 @@ def begin_save(
             manifest["items"] = {name: arrays.write(folder / name, x) for name, x in items.items()}
             sealed = manifest | {"checksum": _seal(manifest)}
             (folder / _MANIFEST).write_text(json.dumps(sealed, indent=1), encoding="utf-8")
+            _read_back(folder)
             atomic.publish(path)
 
     return finish if writes else lambda: None
+
+
+def _read_back(path: Path) -> None:
+    """Read every part. Older checkpoints are deleted on the strength of this one."""
+    manifest = read_manifest(path)
+    for item, checksum in manifest["items"].items():
+        arrays.read(path / item, checksum)
+    for name, checksums in manifest["large"].items():
+        for number, checksum in enumerate(checksums):
+            if checksum is not None:
+                arrays.read(path / "large" / name / str(number), checksum)
 
 
 def _seal(manifest: dict[str, Any]) -> int:

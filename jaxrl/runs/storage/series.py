@@ -1,6 +1,5 @@
 """A run's checkpoints: saved in the background, thinned out, and read newest first."""
 
-import itertools
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -26,11 +25,15 @@ def newest_step(run_dir: Path) -> int:
 
 def newest_intact(run_dir: Path, load: Callable[[Path], T], report: Callable[[str], None]) -> T:
     """What `load` gives for the newest checkpoint that it can read."""
-    for path in checkpoints(run_dir):
+    tried: set[Path] = set()
+    # The list is made anew each time, since a run that is training adds and deletes checkpoints.
+    while path := next((x for x in checkpoints(run_dir) if x not in tried), None):
+        tried.add(path)
         try:
             return load(path)
         except DamagedCheckpoint as error:
-            report(f"checkpoint {path.name} is damaged, trying the one before: {error}")
+            if path.exists():
+                report(f"checkpoint {path.name} is damaged, trying the one before: {error}")
     raise CheckpointError(f"{run_dir} has no intact checkpoint")
 
 
@@ -38,8 +41,7 @@ def set_aside_after(run_dir: Path, step: int) -> None:
     """Clear the way for a run that goes on from `step`. Damaged checkpoints are kept, renamed."""
     for path in checkpoints(run_dir):
         if int(path.name) > step:
-            names = (path.with_suffix(f".damaged-{number}") for number in itertools.count(1))
-            path.rename(next(name for name in names if not name.exists()))
+            atomic.set_aside(path, "damaged")
     for path in run_dir.glob(f"checkpoints/*{atomic.PARTIAL}"):
         atomic.draft(path.with_suffix(""))
 
