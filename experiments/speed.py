@@ -3,6 +3,8 @@
     python experiments/speed.py            # every row that this machine can run
     python experiments/speed.py C1 G10     # only these
 
+`gpu.py check` runs the G rows with their targets and time limits.
+
 Needs the `peers` and `envpool` extras. Speeds are medians of turns, without start-up and
 compilation, which are shown beside them. It fails if jaxrl scores under 80% of its peer.
 """
