@@ -73,7 +73,7 @@ def main() -> int:
     args = parser.parse_args()
     try:
         return args.command(args)
-    except (jaxrl.ConfigError, OSError) as error:
+    except (jaxrl.ConfigError, ModuleNotFoundError, OSError) as error:
         print(f"gpu.py: {error}", file=sys.stderr)
         return 2
 
