@@ -34,7 +34,7 @@ def copy(trained, tmp_path):
 @example("RL [2027]")
 @example("100%25 gs:")
 def test_arrays_come_back_from_a_folder_of_any_name(name):
-    stored = {"a.b": np.arange(5), "c": np.ones(3000, np.float32)}
+    stored = {"a.b": np.arange(5), "c": np.ones(3000, np.float32), "d": np.float32(0.1)}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, name, "part")
         assert_same(arrays.read(path, arrays.write(path, stored)), stored)

@@ -38,6 +38,8 @@ def test_seed_k_is_the_lone_run_of_seed_k_beside_a_diverged_one(swept, tmp_path)
     assert [r["episodes"] for r in records(member)] == [r["episodes"] for r in records(tmp_path)]
     assert jaxrl.evaluate(jaxrl.load_policy(member), 5).mean_return == result.runs[2].score
     assert jaxrl.load_config(member / "config.yaml") == lone.config
+    best, expected = (jaxrl.load_policy(x, best=True).params for x in (member, tmp_path))
+    np.testing.assert_allclose(flat(best), flat(expected), atol=1e-5)
 
 
 def test_the_table_and_the_plot(swept, tmp_path):

@@ -107,9 +107,14 @@ def write(path: Path, arrays: Arrays) -> int:
 
 
 def read(path: Path, checksum: int) -> Arrays:
+    import orbax.checkpoint as ocp
+
     try:
         with _linked(_contents(path)) as links, _checkpointer() as checkpointer:
-            arrays = {name: np.asarray(x) for name, x in checkpointer.restore(links).items()}
+            # Unless asked for an array, orbax gives a NumPy scalar back as a Python number.
+            names = checkpointer.metadata(links).item_metadata.tree
+            as_arrays = dict.fromkeys(names, ocp.RestoreArgs(restore_type=np.ndarray))
+            arrays = checkpointer.restore(links, restore_args=as_arrays)
     except MemoryError:
         raise
     except Exception as error:  # orbax and tensorstore raise many kinds
