@@ -25,6 +25,8 @@ def devices(count: int) -> list[Any]:
     os.environ["XLA_FLAGS"] = " ".join(f"--xla_gpu_{flag}" for flag in flags)
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_compilation_cache", False)
+    # Without this, a loop's name would lack the scope by which its turns are counted.
+    jax.config.update("jax_include_full_tracebacks_in_locations", True)
     jax.devices()  # registers the CUDA plugin
     card = Path(__file__).with_suffix(".txtpb").read_text()
     return topologies.get_topology_desc(
