@@ -112,8 +112,8 @@ class Rollout:
             for group, flight in enumerate(flights):
                 token, place, record = self.land(groups, group, token, flight)
                 if goes_on:
-                    token, place = self.launch(groups, group, token, place, time + 1)
-                following.append(place)
+                    token, flight = self.launch(groups, group, token, place, time + 1)
+                following.append(flight if goes_on else place)
                 landed.append(record)
             return token, following, with_record(records, time, _join(landed))
 
