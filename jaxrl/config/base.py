@@ -45,7 +45,7 @@ class Config(Settings):
         grid="minatar",
     )
     activation: t.Activation | None = setting(
-        "tanh", "Follows each hidden layer.", pixels="relu", grid="relu"
+        "tanh", "Follows each hidden layer; 'linear' for none.", pixels="relu", grid="relu"
     )
     channels: Annotated[Literal["first", "last"], t.Lowercase] | None = setting(
         None, "Where images have their channels. If unset: first if that axis is the shortest."
@@ -116,7 +116,7 @@ class Config(Settings):
         if hasattr(self.network, "apply"):
             self.refuse_unused("on your own Flax module", "activation")
         elif self.activation is None:
-            raise ConfigError("activation should be 'tanh', 'relu', 'elu' or 'silu', got None")
+            raise ConfigError("activation cannot be null; 'linear' stands for no activation")
         self._check_own_parts()
         if self.stop_return is None or self.eval_every:
             self.refuse_unused("without stop_return, or with eval_every", "stop_episodes")

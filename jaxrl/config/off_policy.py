@@ -55,6 +55,11 @@ class DQNConfig(AsyncConfig):
     n_step: t.Window = setting(3, "Rewards before the bootstrap.")
     double: bool = setting(True, "The online network picks the action to bootstrap from.")
     dueling: bool = setting(False, "Separate streams for the value and the advantages.")
+    head_layers: t.Widths | None = setting(
+        None,
+        "Widths of ReLU layers in the Q head, after `network`; with dueling, each stream has them "
+        "all. If unset: the head takes over the network's last dense layer.",
+    )
     noisy: bool = setting(False, "Explore through learned noise in the head's weights.")
     layer_norm: bool = setting(
         True, "Normalize each hidden layer before its activation.", pixels=False, grid=False

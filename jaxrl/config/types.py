@@ -29,7 +29,7 @@ def _number(value: Any) -> Any:
 
 _Number = BeforeValidator(_number)
 Lowercase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-Activation = Annotated[Literal["tanh", "relu", "elu", "silu"], Lowercase]
+Activation = Annotated[Literal["tanh", "relu", "elu", "silu", "linear"], Lowercase]
 Auto = Annotated[Literal["auto"], Lowercase]
 Count = Annotated[int, Field(ge=1, le=2**30), _Number]
 Whole = Annotated[int, Field(ge=0, le=2**30), _Number]
@@ -118,6 +118,7 @@ def _network(value: Any) -> Any:
 
 
 Network = Annotated[Any, PlainValidator(_network)]
+Widths = Annotated[tuple[Count, ...], Field(max_length=MAX_ITEMS)]
 
 
 def _optimizer(value: Any) -> Any:

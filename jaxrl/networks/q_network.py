@@ -40,11 +40,11 @@ class NoisyDense(nn.Module):
 
 
 class QHead(nn.Module):
-    """(batch, actions, atoms). It owns the last hidden layer, which each stream has for itself."""
+    """(batch, actions, atoms). Each stream has the `hidden` layers for itself."""
 
     actions: int
     atoms: int = 1
-    hidden: int | None = None
+    hidden: tuple[int, ...] = ()
     dueling: bool = False
     noisy: bool = False
     layer_norm: bool = False
@@ -59,17 +59,20 @@ class QHead(nn.Module):
             own = None if keys is None else jax.vmap(jax.random.fold_in, (0, None))(keys, number)
             return NoisyDense(width, dtype)(x.astype(dtype), own)
 
-        def stream(outputs: int, number: int) -> jax.Array:
+        # Each layer's noise has a number of its own. Stored runs count on at least two a stream.
+        numbers = max(2, len(self.hidden) + 1)
+
+        def stream(outputs: int, first: int) -> jax.Array:
             x = features
-            if self.hidden is not None:
-                x = dense(x, self.hidden, self.dtype, number, hidden_init)
+            for number, width in enumerate(self.hidden, first):
+                x = dense(x, width, self.dtype, number, hidden_init)
                 x = self.activation(nn.LayerNorm(dtype=self.dtype)(x) if self.layer_norm else x)
             small = nn.initializers.orthogonal(0.1)
-            x = dense(x, outputs * self.atoms, jnp.float32, number + 1, small)
+            x = dense(x, outputs * self.atoms, jnp.float32, first + numbers - 1, small)
             return x.reshape(x.shape[0], outputs, self.atoms)
 
         q = stream(self.actions, 0)
-        return stream(1, 2) + q - q.mean(1, keepdims=True) if self.dueling else q
+        return stream(1, numbers) + q - q.mean(1, keepdims=True) if self.dueling else q
 
 
 @dataclass(frozen=True)
@@ -92,11 +95,11 @@ def make_q_network(config: DQNConfig, torso: nn.Module, spec: EnvSpec) -> QNetwo
     if not isinstance(spec.action, Discrete):
         kind = type(spec.action).__name__
         raise ConfigError(f"dqn needs Discrete actions, but these are a {kind}; use ppo or a2c")
-    hidden: dict[str, Any] = {}
+    hidden: dict[str, Any] = {"hidden": config.head_layers or ()}
     if isinstance(torso, Stack | ResNet | Branches):
-        layers = torso.layers
-        if layers and isinstance(layers[-1], int):
-            hidden = {"hidden": layers[-1], "activation": torso.activation, "dtype": torso.dtype}
+        layers, hidden["dtype"] = torso.layers, torso.dtype
+        if config.head_layers is None and layers and isinstance(layers[-1], int):
+            hidden |= {"hidden": layers[-1:], "activation": torso.activation}
             layers = layers[:-1]
         torso = torso.clone(layers=layers, layer_norm=config.layer_norm)
     options = {name: getattr(config, name) for name in ("dueling", "noisy", "layer_norm")}

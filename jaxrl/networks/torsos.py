@@ -48,6 +48,10 @@ def features_of(torso: nn.Module, params: Any, x: Any) -> jax.Array:
     return features.reshape(count, -1).astype(jnp.float32)
 
 
+def _linear(x: jax.Array) -> jax.Array:
+    return x
+
+
 def _images(x: jax.Array) -> jax.Array:
     return x[..., None] if x.ndim == 3 else x
 
@@ -156,7 +160,8 @@ def make_torso(config: Config, spec: Observation, platform: str) -> nn.Module:
         if config.precision != "float32":
             raise ConfigError("precision has no effect on your own Flax module; set its dtype")
         return config.network
-    options = (getattr(nn, config.activation), jnp.dtype(config.precision), platform)
+    activation = _linear if config.activation == "linear" else getattr(nn, config.activation)
+    options = (activation, jnp.dtype(config.precision), platform)
     if config.network == "per_leaf" and not spec.leaves:
         raise ConfigError("network='per_leaf' needs Dict or Tuple observations")
     return (_for_leaves if spec.leaves else _for_array)(config.network, spec, options)

@@ -53,6 +53,7 @@ DQN_CHANGES = {
     "n_step": 1,
     "double": False,
     "dueling": True,
+    "head_layers": [5],
     "noisy": True,
     "layer_norm": False,
     "num_atoms": 5,
