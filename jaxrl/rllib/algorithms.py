@@ -16,7 +16,8 @@ Settings = dict[str, Any]
 
 DEFAULT_STEPS = 10_000_000
 _ADAM_EPSILON = 1e-8
-_SUMMED = ("A2C", "A3C", "IMPALA")
+# These agents' batches are so small that RLlib's least time for an iteration sets its length.
+_ITERATION_SECONDS = {"a2c": 10, "a3c": 5, "impala": 10}
 _PRIORITIES = (
     "prioritized_replay_alpha",
     "prioritized_replay_beta",
@@ -47,6 +48,7 @@ def translate(keys: Keys, changes: Settings) -> Config:
         "seed": keys.take("seed", t.Seed, 0),
     }
     settings |= {"agent": algorithm.lower(), "optimizer": keys.choose("opt_type", "adam")}
+    keys.choose("grad_clip_by", "global_norm")
     learners = max(1, keys.take("num_learners", t.Whole, 1))
     gpus = keys.take("num_gpus", t.Weight, 0) + learners * keys.take(
         "num_gpus_per_learner", t.Weight, 0
@@ -55,13 +57,16 @@ def translate(keys: Keys, changes: Settings) -> Config:
         keys.give("train_batch_size", each * learners, "train_batch_size_per_learner")
     settings["devices"] = max(1, math.ceil(gpus))
     settings |= _ALGORITHMS[algorithm](keys, spec, settings)
+    if not settings["network"] and "network" not in changes:
+        raise ConfigError("model.fcnet_hiddens: [] is not supported; it needs at least one layer")
     config = as_config(settings, **changes).resolve(spec.traits, "cpu")
 
-    found = _stop(keys, config, "total_steps" in changes) | {"precision": "auto"}
-    if algorithm in _SUMMED:
+    found = _stop(keys, config, changes) | {"precision": "auto"}
+    if algorithm in ("A2C", "A3C") or (algorithm == "IMPALA" and not keys.on_new_stack):
         # Its loss is a sum over the batch, and ours the mean. Adam is blind to that, but for these.
         clip, size = config.max_grad_norm, config.rollout_size
         found |= {"max_grad_norm": clip and clip / size, "optimizer_eps": _ADAM_EPSILON / size}
+    keys.ignore("enable_rl_module_and_learner")
     keys.refuse_rest(algorithm)
     if "devices" not in changes:
         found["devices"] = sizes.devices(keys, config, gpus)
@@ -76,8 +81,11 @@ def _scheduled(keys: Keys, name: str, default: float) -> Any:
 
 
 def _actor_critic(keys: Keys, spec: EnvSpec, lr: float, entropy: float, shared: bool) -> Settings:
-    keys.choose("use_gae", True)
+    if not keys.take("use_gae", bool, True):
+        keys.notes.append("use_gae false runs as lambda 1: discounted returns, less the value")
+        keys.no_effect("without use_gae", "lambda")
     keys.choose("use_critic", True)
+    keys.choose("exploration_config.type", "StochasticSampling")
     if not (continuous := isinstance(spec.action, Box)):
         keys.no_effect("on discrete actions", "model.free_log_std")
     filtered = keys.choose("observation_filter", "NoFilter", "MeanStdFilter")
@@ -93,7 +101,13 @@ def _actor_critic(keys: Keys, spec: EnvSpec, lr: float, entropy: float, shared: 
 
 
 def _a2c(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
-    return _plain_gradient(keys, spec, 1e-4, sizes.a2c, sizes.sampling(keys, 2, 20, 200))
+    fragment, batch = ("auto", 32) if keys.for_ray_2 else (20, 200)
+    if not keys.has_value("train_batch_size"):
+        keys.notes.append(
+            f"train_batch_size defaults to 200 before Ray 2 and to 32 since; going by the file's "
+            f"keys, it is {batch}"
+        )
+    return _plain_gradient(keys, spec, 1e-4, sizes.a2c, sizes.sampling(keys, 2, fragment, batch))
 
 
 def _a3c(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
@@ -103,7 +117,18 @@ def _a3c(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
 
 def _impala(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
     keys.choose("vtrace", True)
+    keys.choose("vtrace_clip_rho_threshold", 1)
+    keys.choose("vtrace_clip_pg_rho_threshold", 1)
+    keys.no_effect("here, where V-trace learns from every step", "vtrace_drop_last_ts")
     keys.choose("num_sgd_iter", 1)
+    if keys.on_new_stack:
+        keys.take("enable_rl_module_and_learner", bool)
+        keys.notes.append("on the new API stack the loss is a mean, so grad_clip is not rescaled")
+    elif keys.on_early_learner:
+        keys.notes.append(
+            "Ray's early learner API sums the loss but averages the entropy; here entropy_coeff "
+            "weighs as on the old stack, where both are sums"
+        )
     return _plain_gradient(keys, spec, 5e-4, sizes.impala, sizes.sampling(keys, 2, 50, 500))
 
 
@@ -115,6 +140,7 @@ def _plain_gradient(
         "value_coef": keys.take("vf_loss_coeff", t.Weight, 0.5),
         "normalize_advantages": False,
         "max_grad_norm": keys.take("grad_clip", t.Positive | None, 40),
+        "optimizer_eps": _ADAM_EPSILON,
     }
     shared = _actor_critic(keys, spec, lr, entropy=0.01, shared=True)
     return shape(keys, given, longest) | recurrent | shared | own
@@ -145,8 +171,11 @@ def _ppo(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
 
 
 def _dqn(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
-    given = sizes.sampling(keys, workers=0, fragment=4, batch=32)
-    rollout = given.envs * given.fragment
+    n_step = keys.take("n_step", t.Window, 1)
+    given = sizes.sampling(keys, workers=0, fragment=4, batch=32, auto=n_step)
+    if (length := max(given.fragment, n_step)) != given.fragment:
+        keys.notes.append(f"rollout_fragment_length {given.fragment} is raised to n_step, {n_step}")
+    rollout = given.envs * length
     keys.choose("observation_filter", "NoFilter")
     keys.choose("model.use_lstm", False)
     keys.choose("exploration_config.type", "EpsilonGreedy")
@@ -160,11 +189,13 @@ def _dqn(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
         keys.no_effect("beside epsilon_timesteps", "exploration_fraction")
     span = round(horizon * keys.take("exploration_fraction", t.Weight, 0.1))
     span = max(1, keys.take("exploration_config.epsilon_timesteps", t.Whole, span))
+    head = keys.take("hiddens", t.Widths, [256])
     return _priorities(keys, horizon) | {
-        "network": [*common["network"], *keys.take("hiddens", list[t.Count], [256])],
+        "network": common["network"] or ([256] if head else []),  # RLlib's stand-in for no layers
+        "head_layers": head,
         "layer_norm": False,
         "num_envs": given.envs,
-        "rollout_length": given.fragment,
+        "rollout_length": length,
         "batch_size": given.batch,
         "replay_ratio": keys.take("training_intensity", t.Positive, given.batch / rollout),
         "replay_capacity": keys.take("buffer_size", t.Count, 50_000),
@@ -174,7 +205,7 @@ def _dqn(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
             [0, keys.take("exploration_initial_eps", t.Fraction, 1.0)],
             [span, keys.take("exploration_final_eps", t.Fraction, 0.02)],
         ],
-        "n_step": keys.take("n_step", t.Count, 1),
+        "n_step": n_step,
         "double": keys.take("double_q", bool, True),
         "dueling": keys.take("dueling", bool, True),
         "noisy": keys.take("noisy", bool, False),
@@ -205,25 +236,38 @@ def _priorities(keys: Keys, horizon: int) -> Settings:
     }
 
 
-def _stop(keys: Keys, config: Config, overridden: bool) -> Settings:
-    steps = keys.take("stop.timesteps_total", t.Steps)
-    if iterations := keys.take("stop.training_iteration", t.Count):
-        least = keys.take("timesteps_per_iteration", t.Whole, 1000 * (config.agent == "dqn"))
-        each = max(1, -(-least // config.rollout_size)) * config.rollout_size
-        if timed := [name for name in keys.ignored if name.startswith("min_") and "time" in name]:
-            raise ConfigError(
-                f"stop.training_iteration with {timed[0]} depends on speed; use timesteps_total"
-            )
-        keys.notes.append(f"a training_iteration counts as {each:,} steps")
-        steps = min(steps or iterations * each, iterations * each)
-    keys.ignore("timesteps_per_iteration")
-    if steps is None and not overridden:
-        keys.notes.append(f"stop has no timesteps_total; this run takes {DEFAULT_STEPS:,} at most")
-    return {
-        "total_steps": steps or DEFAULT_STEPS,
+def _stop(keys: Keys, config: Config, changes: Settings) -> Settings:
+    found = {
+        "total_steps": keys.take("stop.timesteps_total", t.Steps),
         "stop_return": keys.take("stop.episode_reward_mean", t.Real),
         "stop_seconds": keys.take("stop.time_total_s", t.Positive),
     }
+    if iterations := keys.take("stop.training_iteration", t.Count):
+        name, each = _iteration(keys, config)
+        found[name] = min(found[name] or math.inf, iterations * each)
+    if changes.get("stop_return", found["stop_return"]) is not None and not config.eval_every:
+        found["stop_episodes"] = keys.take("metrics_smoothing_episodes", t.Count, 100)
+    keys.ignore("timesteps_per_iteration", "min_time_s_per_iteration", "metrics_smoothing_episodes")
+    if found["total_steps"] is None and "total_steps" not in changes:
+        keys.notes.append(f"stop has no timesteps_total; this run takes {DEFAULT_STEPS:,} at most")
+    return found | {"total_steps": found["total_steps"] or DEFAULT_STEPS}
+
+
+def _iteration(keys: Keys, config: Config) -> tuple[str, float]:
+    """The setting that a limit on iterations becomes, and how much of it one iteration is."""
+    usual = _ITERATION_SECONDS.get(config.agent, 0)
+    if seconds := keys.take("min_time_s_per_iteration", t.Weight | None, usual):
+        if not usual:
+            raise ConfigError(
+                "stop.training_iteration with min_time_s_per_iteration depends on speed; use "
+                "timesteps_total"
+            )
+        keys.notes.append(f"a training_iteration counts as {seconds:g} seconds, RLlib's least")
+        return "stop_seconds", seconds
+    least = keys.take("timesteps_per_iteration", t.Whole, 1000 * (config.agent == "dqn"))
+    steps = max(1, -(-least // config.rollout_size)) * config.rollout_size
+    keys.notes.append(f"a training_iteration counts as {steps:,} steps")
+    return "total_steps", steps
 
 
 _ALGORITHMS: dict[str, Callable[[Keys, EnvSpec, Settings], Settings]] = {

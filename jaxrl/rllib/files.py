@@ -11,7 +11,7 @@ from jaxrl.config.files import by_name, plain, read_file
 from jaxrl.config.trials import Trial, combinations
 from jaxrl.errors import ConfigError
 from jaxrl.rllib.algorithms import translate
-from jaxrl.rllib.keys import RAY_ONLY, Keys
+from jaxrl.rllib.keys import RAY_ONLY, SPELLINGS, Keys
 
 MAX_RUNS = 1000  # fewer than a sweep's, since each is translated against its environment
 
@@ -34,6 +34,7 @@ def from_rllib(path: str | os.PathLike[str], /, **changes: Any) -> list[Trial]:
     content, changes = read_file(path), by_name(changes)
     if not isinstance(content, Mapping):
         raise ConfigError(f"{path}: an RLlib file maps names to experiments")
+    _refuse_flat(path, content)
     trials: list[Trial] = []
     told: list[Keys] = []
     name = None
@@ -57,6 +58,18 @@ def from_rllib(path: str | os.PathLike[str], /, **changes: Any) -> list[Trial]:
     for note in dict.fromkeys(note for keys in told for note in keys.notes):
         warnings.warn(f"{path}: {note}", stacklevel=2)
     return trials
+
+
+def _refuse_flat(path: str | os.PathLike[str], content: Mapping[Any, Any]) -> None:
+    """Name the files that have settings where the experiments' names belong."""
+    flat = {str(key).lower() for key, x in content.items() if not isinstance(x, Mapping)}
+    if "run" in flat:
+        raise ConfigError(f"{path}: the experiment has no name; indent it under one")
+    if flat & {"env", *SPELLINGS}:
+        raise ConfigError(
+            f"{path}: this is one trial's flat config, with no `run` to name its algorithm; "
+            "write it as `name: {run: PPO, config: {...}}`"
+        )
 
 
 def _points(experiment: Any, most: int) -> list[_Point]:

@@ -12,7 +12,7 @@ _FILTERS = {
     42: [(16, 4, 2), (32, 4, 2), (256, 11, 1)],
     80: [(16, 8, 4), (32, 4, 2), (512, 10, 1)],
 }
-_ACTIVATIONS = ("tanh", "relu", "elu", "silu", "swish")
+_ACTIVATIONS = ("tanh", "relu", "elu", "silu", "swish", "linear")
 
 
 def network(keys: Keys, spec: EnvSpec) -> dict[str, Any]:
@@ -44,5 +44,7 @@ def memory(keys: Keys) -> tuple[dict[str, Any], int | None]:
 
 
 def _activation(keys: Keys, kind: str, default: str) -> str:
-    chosen = keys.choose(f"model.{kind}_activation", *dict.fromkeys([default, *_ACTIVATIONS]))
+    name = f"model.{kind}_activation"
+    default = "linear" if keys.is_null(name) else default
+    chosen = keys.choose(name, *dict.fromkeys([default, *_ACTIVATIONS]))
     return "silu" if chosen == "swish" else chosen

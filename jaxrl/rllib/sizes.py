@@ -18,18 +18,28 @@ class Sampling(NamedTuple):
     envs: int  # over all workers
     fragment: int
     batch: int
+    whole_episodes: bool  # RLlib would cut no episode at the end of a fragment
 
 
-def sampling(keys: Keys, workers: int, fragment: int, batch: int) -> Sampling:
-    """The arguments are the algorithm's defaults."""
+def sampling(
+    keys: Keys, workers: int, fragment: int | str, batch: int, auto: int | None = None
+) -> Sampling:
+    """The arguments are the algorithm's defaults. Without `auto`, such fragments fill a batch."""
     workers = max(1, keys.take("num_workers", t.Whole, workers))  # 0 means one local sampler
     envs = workers * keys.take("num_envs_per_worker", t.Count, 1)
     batch = keys.take("train_batch_size", t.Count, batch)
     if batch > MAX_BATCH:
         raise ConfigError(f"train_batch_size should be at most {MAX_BATCH:,}")
     given = keys.take("rollout_fragment_length", t.Count | t.Auto, fragment)
-    keys.choose("batch_mode", "truncate_episodes")
-    return Sampling(workers, envs, math.ceil(batch / envs) if given == "auto" else given, batch)
+    if given == "auto":
+        given = auto or math.ceil(batch / envs)
+    mode = keys.choose("batch_mode", "truncate_episodes", "complete_episodes")
+    if whole := mode == "complete_episodes":
+        keys.notes.append(
+            "batch_mode complete_episodes runs as rollouts of a fixed length, which bootstrap "
+            "where they cut an episode"
+        )
+    return Sampling(workers, envs, given, batch, whole)
 
 
 def _sequences(keys: Keys, given: Sampling, batch: int, longest: int) -> tuple[int, int]:
@@ -45,7 +55,7 @@ def _sequences(keys: Keys, given: Sampling, batch: int, longest: int) -> tuple[i
 
 
 def _rollout(given: Sampling, envs: int, length: int) -> dict[str, Any]:
-    fragment = given.fragment if given.fragment < length else None
+    fragment = given.fragment if given.fragment < length and not given.whole_episodes else None
     return {"num_envs": envs, "rollout_length": length, "fragment_length": fragment}
 
 

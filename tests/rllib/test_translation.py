@@ -57,7 +57,7 @@ def test_summed_losses_become_means(tmp_path):
 def test_dqns_defaults_and_both_spellings(tmp_path):
     config, _ = one(tmp_path, "DQN")
     has(config, double=True, dueling=True, prioritized=True, priority_alpha=0.6, priority_beta=0.4)
-    has(config, network=[256] * 3, replay_capacity=50_000, learning_starts=1000, n_step=1)
+    has(config, network=[256] * 2, replay_capacity=50_000, learning_starts=1000, n_step=1)
     has(config, target_period=500, epsilon=[[0, 1], [10_000, 0.02]], replay_ratio=8, lr=5e-4)
     old = {"buffer_size": 900, "learning_starts": 7, "prioritized_replay": False}
     old |= {"schedule_max_timesteps": 4000, "exploration_fraction": 0.5, "sample_batch_size": 2}
@@ -77,6 +77,162 @@ def test_stops_schedules_and_old_environments(tmp_path):
     has(config, env="CartPole-v1", env_kwargs={"max_steps_in_episode": 200})
     config, _ = one(tmp_path, "PPO", "Pendulum-v0", observation_filter="MeanStdFilter")
     has(config, env="Pendulum-v1", normalize_obs=True, state_dependent_std=True)
+
+
+@pytest.mark.parametrize("written", ["linear", None])
+def test_a_linear_or_null_activation_is_none(tmp_path, written):
+    config, _ = one(tmp_path, "PPO", model={"fcnet_activation": written})
+    has(config, activation="linear")
+    config, _ = one(tmp_path, "PPO", "Pong-v5", model={"conv_activation": written})
+    has(config, activation="linear")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Walker2d-v1", "Walker2d-v4"),
+        ("InvertedDoublePendulum-v2", "InvertedDoublePendulum-v4"),
+        ("Ant-v3", "Ant-v4"),
+        ("FrozenLake-v0", "FrozenLake-v1"),
+        ("Blackjack-v0", "Blackjack-v1"),
+        ("BipedalWalker-v2", "BipedalWalker-v3"),
+    ],
+)
+def test_a_retired_task_runs_as_its_successor_and_says_so(tmp_path, old, new):
+    config, said = one(tmp_path, "PPO", old)
+    assert config["env"] == new and f"{old} runs as {new}" in said
+
+
+def test_a_prefix_keeps_an_old_mujoco_task(tmp_path):
+    config, said = one(tmp_path, "PPO", "envpool:Hopper-v3")
+    assert config["env"] == "envpool:Hopper-v3" and "runs as" not in said
+
+
+def test_whole_episodes_bootstrap_only_where_the_rollout_ends(tmp_path):
+    config, said = one(tmp_path, "PPO", batch_mode="complete_episodes")
+    has(config, rollout_length=2000, fragment_length=None)
+    assert "complete_episodes runs as rollouts of a fixed length" in said
+
+
+def test_without_gae_lambda_is_1(tmp_path):
+    config, said = one(tmp_path, "PPO", use_gae=False, lambda_=0.5)
+    assert config["gae_lambda"] == 1 and "no effect without use_gae: lambda_" in said
+
+
+def test_keys_without_effect_are_named_and_change_nothing(tmp_path):
+    idle = {"_enable_rl_module_api": True, "_enable_learner_api": True, "enable_connectors": True}
+    idle |= {"vtrace_drop_last_ts": False, "smoothing_num_episodes": 7, "devices": ["/cpu:0"]}
+    idle |= {"trial_resources": {"cpu": 3}, "metrics_smoothing_episodes": 7}
+    nested = {"env_config": {"nondeterministic": False}, "model": {"zero_mean": True}}
+    config, said = one(tmp_path, "IMPALA", "ALE/Pong-v5", **idle, **nested)
+    assert config == one(tmp_path, "IMPALA", "ALE/Pong-v5")[0]
+    assert [key for key in [*idle, "nondeterministic", "zero_mean"] if key not in said] == []
+    assert "averages the entropy" in said
+
+
+def test_older_names_mean_the_same(tmp_path):
+    def configs(**experiment):
+        return [x.config for x in read(tmp_path, {"x": {"env": "Acrobot-v1"} | experiment})[0]]
+
+    old = {"sgd_stepsize": 0.01, "sgd_batchsize": 20, "timesteps_per_batch": 100}
+    new = {"lr": 0.01, "minibatch_size": 20, "train_batch_size": 100}
+    wanted = configs(run="PPO", num_samples=2, config=new)
+    assert len(wanted) == 2 and configs(alg="PPO", num_trials=2, config=old) == wanted
+    replay = {"replay_buffer_config": {"min_size_for_sampling": 70}}
+    assert [x.learning_starts for x in configs(run="DQN", repeat=3, config=replay)] == [70] * 3
+
+
+def test_rllibs_own_preprocessor_turns_the_deepmind_wrappers_off(tmp_path):
+    plain = {"stack_num": 1, "noop_max": 1, "use_fire_reset": False, "episodic_life": False}
+    gray = {"grayscale": True, "zero_mean": False}
+    config, said = one(
+        tmp_path, "A3C", "BoxingDeterministic-v4", preprocessor_pref="rllib", model=gray
+    )
+    has(config, env_kwargs=plain | {"gray_scale": True}, clip_rewards=False)
+    assert (
+        "turns off the frame stack" in said and "only Ray" not in said and "zero_mean" not in said
+    )
+    own = {"preprocessor_pref": "rllib", "clip_rewards": True}
+    config, said = one(tmp_path, "A3C", "BoxingNoFrameskip-v4", **own)
+    every_frame = {"gray_scale": False, "frame_skip": 1, "max_episode_steps": 108_000}
+    has(config, env_kwargs=plain | every_frame, clip_rewards=True)
+    assert "zero_mean would scale" in said
+    config, said = one(tmp_path, "A3C", preprocessor_pref="rllib")
+    assert config == one(tmp_path, "A3C")[0] and "outside Atari: preprocessor_pref" in said
+
+
+def test_the_deepmind_wrappers_can_go_without_their_stack(tmp_path):
+    own = {"model": {"framestack": False}, "env_config": {"frameskip": 1}}
+    config, _ = one(tmp_path, "PPO", "ALE/Boxing-v5", preprocessor_pref="deepmind", **own)
+    has(config, env_kwargs={"stack_num": 1}, clip_rewards=True)
+
+
+def test_dqns_hiddens_are_the_head(tmp_path):
+    has(one(tmp_path, "DQN")[0], network=[256, 256], activation="tanh", head_layers=[256])
+    has(one(tmp_path, "DQN", hiddens=[9, 7])[0], network=[256, 256], head_layers=[9, 7])
+    has(one(tmp_path, "DQN", hiddens=[])[0], network=[256, 256], head_layers=[])
+    has(one(tmp_path, "DQN", model={"fcnet_hiddens": []})[0], network=[256], head_layers=[256])
+
+
+def test_dqns_fragment_holds_n_steps(tmp_path):
+    config, said = one(tmp_path, "DQN", n_step=8)
+    has(config, n_step=8, rollout_length=8, replay_ratio=4)
+    assert "rollout_fragment_length 4 is raised to n_step, 8" in said
+    has(one(tmp_path, "DQN", n_step=2)[0], rollout_length=4)
+    has(one(tmp_path, "DQN", n_step=2, rollout_fragment_length="auto")[0], rollout_length=2)
+
+
+@pytest.mark.parametrize(
+    ("stack", "summed"),
+    [
+        ({"enable_rl_module_and_learner": True}, 1),
+        ({"num_learners": 1}, 1),
+        ({"train_batch_size_per_learner": 500}, 1),
+        ({"enable_rl_module_and_learner": False, "num_learners": 1}, 500),
+        ({"_enable_learner_api": True, "num_learner_workers": 1}, 500),
+        ({"num_env_runners": 2}, 500),
+    ],
+)
+def test_impalas_loss_is_a_mean_only_on_the_new_stack(tmp_path, stack, summed):
+    config, _ = one(tmp_path, "IMPALA", **stack)
+    has(config, max_grad_norm=40 / summed, optimizer_eps=1e-8 / summed)
+
+
+def test_a_grid_over_the_api_stack_collapses_except_for_impala(tmp_path):
+    config = {"enable_rl_module_and_learner": {"grid_search": [True, False]}}
+    experiment = {"run": {"grid_search": ["PPO", "IMPALA"]}, "env": "CartPole-v1", "config": config}
+    trials, _ = read(tmp_path, {"x": experiment})
+    assert sorted(trial.config.agent for trial in trials) == ["impala", "impala", "ppo"]
+
+
+@pytest.mark.parametrize(
+    ("experiment", "batch"),
+    [
+        ({"framework": "torch"}, 200),
+        ({"num_rollout_workers": 2}, 32),
+        ({"rollout_fragment_length": "auto"}, 32),
+        ({"stop": {"sampler_results/episode_reward_mean": 9}}, 32),
+        ({"env": "ALE/Boxing-v5"}, 32),
+    ],
+)
+def test_a2cs_default_batch_follows_the_files_age(tmp_path, experiment, batch):
+    config, said = one(tmp_path, "A2C", **experiment)
+    assert config["num_envs"] * config["rollout_length"] == batch and f"it is {batch}" in said
+
+
+def test_an_iteration_of_small_batches_is_a_time(tmp_path):
+    stop = {"training_iteration": 6}
+    config, said = one(tmp_path, "IMPALA", stop=stop)
+    assert config["stop_seconds"] == 60 and "counts as 10 seconds" in said
+    has(one(tmp_path, "A3C", stop=stop | {"time_total_s": 20})[0], stop_seconds=20)
+    config, _ = one(tmp_path, "IMPALA", stop=stop, min_iter_time_s=0)
+    has(config, stop_seconds=None, total_steps=3000)
+
+
+def test_the_stopping_score_is_a_mean_over_the_smoothed_episodes(tmp_path):
+    stop = {"episode_reward_mean": 90}
+    config, _ = one(tmp_path, "PPO", stop=stop, metrics_num_episodes_for_smoothing=7)
+    has(config, stop_return=90, stop_episodes=7)
 
 
 def test_the_batch_is_the_same_on_however_many_devices(tmp_path):
@@ -142,6 +298,7 @@ def test_the_command_prints_or_trains_every_run(tmp_path, capsys):
 
 BOMB = "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9 if i else ''}0]\n" for i in range(12))
 HEAD = "x:\n  run: PPO\n  env: CartPole-v1\n"
+PONG = HEAD.replace("CartPole-v1", "Pong-v5")
 TEN = "{grid_search: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]}"
 
 
@@ -158,7 +315,17 @@ TEN = "{grid_search: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]}"
         (HEAD + "  config: {double_q: true}", "unsupported PPO key 'double_q'"),
         (HEAD + "  config: {model: {use_attention: true}}", "use_attention: True is not supp"),
         (HEAD + "  config: {model: {custom_model: mine}}", "'model.custom_model'"),
-        (HEAD + "  config: {batch_mode: complete_episodes}", "batch_mode: complete_episodes"),
+        (HEAD + "  config: {batch_mode: whole}", "batch_mode: whole is not supported"),
+        (HEAD + "  config: {use_gae: false, use_critic: false}", "use_critic: False"),
+        (HEAD + "  config: {model: {fcnet_hiddens: []}}", "fcnet_hiddens: .. is not supported"),
+        (HEAD + "  config: {grad_clip_by: value}", "grad_clip_by: value"),
+        (HEAD + "  repeat: 2\n  num_samples: 3", "repeat and num_samples disagree"),
+        (HEAD + "  stop: {training_iteration: 5}\n  config: {min_iter_time_s: 9}", "on speed"),
+        (PONG + "  config: {preprocessor_pref: mine}", "preprocessor_pref: mine"),
+        (PONG + "  config: {preprocessor_pref: null}", "preprocessor_pref: null"),
+        ("clip_param: 0.2\nenv: CartPole-v1", "flat config, with no `run`"),
+        ("model: {dim: 42}\nnum_workers: 3", "flat config, with no `run`"),
+        ("run: PPO\nconfig: {env: CartPole-v1}", "the experiment has no name"),
         (HEAD + "  config: {clip_rewards: 5}", "clip_rewards: 5"),
         (HEAD + "  config: [1]", "should map keys to values"),
         (HEAD + "  stop: {episodes_total: 5}", "'stop.episodes_total'"),
@@ -184,7 +351,9 @@ SCALARS = (
 )
 WORDS = """num_workers num_envs_per_worker train_batch_size sample_batch_size sgd_minibatch_size lr
 lr_schedule num_gpus grad_clip horizon model use_lstm fcnet_hiddens max_seq_len grid_search hiddens
-env_config seed stop config num_samples vf_clip_param num_atoms replay_buffer_config type"""
+env_config seed stop config num_samples vf_clip_param num_atoms replay_buffer_config type
+n_step use_gae batch_mode fcnet_activation
+enable_rl_module_and_learner metrics_smoothing_episodes"""
 NAMES = st.sampled_from(WORDS.split())
 VALUES = st.recursive(
     SCALARS, lambda x: st.lists(x, max_size=2) | st.dictionaries(NAMES, x), max_leaves=3
