@@ -47,7 +47,7 @@ def main() -> None:
     rng = random.Random(0)
 
     with tempfile.TemporaryDirectory() as scratch:
-        calm, harried = Path(scratch, "calm"), Path(scratch, "harried")
+        calm, harried = Path(scratch, "calm"), Path(scratch, "RL [2027]", "net=[64, 64]")
         # Shared compiled programs make the restarts quicker.
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(scratch, "cache"))
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"

@@ -1,5 +1,6 @@
 """What an agent knows about an environment: its observations and its actions."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -34,7 +35,8 @@ class MultiDiscrete:
     starts: tuple[int, ...]
 
     def to_env(self, action: jax.Array) -> jax.Array:
-        return (action + jnp.array(self.starts, jnp.int32)).reshape(action.shape[:-1] + self.shape)
+        starts = np.array(self.starts, np.int32, ndmin=action.ndim)
+        return (action + starts).reshape(action.shape[:-1] + self.shape)
 
     def by_choice(self, flat: jax.Array, fill: Any) -> jax.Array:
         """(..., options of all choices) -> (..., choices, options), padded with `fill`."""
@@ -55,14 +57,31 @@ class Box:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def centre(self) -> np.ndarray:
+        """Where the agent starts to explore: at 0, or else 1 inside a lone bound."""
+        low, high, bounded = self._bounds()
+        return np.where(bounded, 0, np.minimum(np.maximum(0, low + 1), high - 1))
+
     def to_env(self, action: jax.Array) -> jax.Array:
-        low, high = jnp.array(self.low, jnp.float32), jnp.array(self.high, jnp.float32)
-        bounded = high - low < 1e30  # float32's largest number often stands in for infinity
-        start, end = jnp.where(bounded, low, -1), jnp.where(bounded, high, 1)
+        low, high, bounded = (np.array(x, ndmin=action.ndim) for x in self._bounds())
+        start, end = np.where(bounded, low, -1), np.where(bounded, high, 1)
         action = (start + end) / 2 + (end - start) / 2 * action
         # A diverged policy must not hand NaN to an emulator.
         action = jnp.clip(jnp.nan_to_num(action), low, high)
         return action.reshape(action.shape[:-1] + self.shape)
+
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The outermost float32 numbers inside the space, and where both are real bounds."""
+        exact = np.clip(
+            [self.low, self.high], *[sign * np.finfo("float32").max for sign in (-1, 1)]
+        )
+        low, high = exact.astype(np.float32)
+        low, high = (
+            np.where(low < exact[0], np.nextafter(low, high), low),
+            np.where(high > exact[1], np.nextafter(high, low), high),
+        )
+        return low, high, exact[1] - exact[0] < 1e30  # a huge number often stands for infinity
 
 
 # A plain `view` between types of different sizes cannot be exported for any batch size.
@@ -70,14 +89,16 @@ _SHIFTS = np.arange(0, 32, 8, dtype=np.uint32)
 
 
 def _to_bytes(x: Any) -> Any:
-    return x if x.dtype == "uint8" else (x[..., None].view("uint32") >> _SHIFTS).astype("uint8")
+    if x.dtype == "uint8":
+        return x
+    return (x[..., None].view("uint32") >> _SHIFTS[(None,) * x.ndim]).astype("uint8")
 
 
 def _from_bytes(x: Any, dtype: str) -> Any:
     if dtype == "uint8":
         return x
-    words = x.reshape(*x.shape[:-1], x.shape[-1] // 4, 4).astype("uint32") << _SHIFTS
-    return words.sum(-1, dtype="uint32").view(dtype)
+    words = x.reshape(*x.shape[:-1], x.shape[-1] // 4, 4).astype("uint32")
+    return (words << _SHIFTS[(None,) * x.ndim]).sum(-1, dtype="uint32").view(dtype)
 
 
 Action = Discrete | MultiDiscrete | Box
@@ -92,6 +113,10 @@ class Leaf(NamedTuple):
     @property
     def name(self) -> str:
         return "/".join(map(str, self.path))
+
+    @property
+    def label(self) -> str:
+        return f"observation {self.name!r}" if self.path else "the observation"
 
     def of(self, obs: Any) -> Any:
         try:
@@ -114,7 +139,9 @@ class Observation:
     shape: tuple[int, ...]
     dtype: str
     scale: float = 1.0  # what the network multiplies it by: 1/255 for pixels
-    categories: Discrete | None = None  # set if it is an integer that the network sees one-hot
+    kind: str = "numbers"  # or "pixels" or "symbols", as `envs/reading.py` decides
+    image: bool = False  # it has a height and a width to convolve over
+    symbols: tuple[Discrete, ...] = ()  # the values of each channel, which become one-hot
     channels_first: bool = False
     env_dtype: str | None = None  # what the environment gives, if `dtype` is a narrower type
     leaves: tuple[Leaf, ...] = ()
@@ -128,23 +155,49 @@ class Observation:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
     @property
+    def arrays(self) -> tuple[Leaf, ...]:
+        """The leaves, or the array itself as the only one."""
+        return self.leaves or (Leaf((), self),)
+
+    @property
+    def unread(self) -> "Observation":
+        """What the environment gives, whatever the network makes of it."""
+        leaves = tuple(leaf._replace(spec=leaf.spec.unread) for leaf in self.leaves)
+        return dataclasses.replace(
+            self, kind="numbers", image=False, symbols=(), channels_first=False, leaves=leaves
+        )
+
+    @property
+    def has_channels(self) -> bool:
+        """A lone integer has no axis for them, and nor has an image of two axes."""
+        return len(self.shape) > (2 if self.image else 0)
+
+    @property
     def image_shape(self) -> tuple[int, int, int]:
-        """Height, width and channels."""
-        if len(self.shape) not in (2, 3):
+        """Height, width and channels. A fourth axis comes first, and holds stacked frames."""
+        if len(self.shape) not in (2, 3, 4):
             raise ConfigError(
                 f"a conv network needs image observations, but these have shape {self.shape}; "
                 "use network='mlp'"
             )
-        a, b, c = (*self.shape, 1)[:3]
+        a, b, c = (*self.shape[-3:], 1)[:3]
         return (b, c, a) if self.channels_first else (a, b, c)
 
     @property
-    def kind(self) -> str:
-        """Of an array: "pixels", a small "grid", "tabular" or "vector"."""
-        image = len(self.shape) == 3 or (len(self.shape) == 2 and self.scale != 1)
-        if image and (side := min(self.image_shape[:2])) >= 3:
-            return "pixels" if side >= MIN_PIXELS else "grid"
-        return "vector" if self.categories is None else "tabular"
+    def layout(self) -> str:
+        """Of an array: a large image is "pixels", a small one a "grid", and the rest "flat"."""
+        if self.image:
+            return "pixels" if min(self.image_shape[:2]) >= MIN_PIXELS else "grid"
+        return "flat"
+
+    @property
+    def one_hot_size(self) -> int:
+        """How many inputs of the network its symbols become."""
+        cells = math.prod(self.shape) // max(1, len(self.symbols))
+        return cells * sum(symbol.n for symbol in self.symbols)
+
+    def channels_last(self, obs: Any, xp: Any = jnp) -> Any:
+        return xp.moveaxis(obs, -3, -1) if self.channels_first else obs
 
     def pack(self, obs: Any, xp: Any = jnp) -> Any:
         """One observation or a batch, from the environment's form. `xp` is NumPy or JAX's."""
@@ -182,24 +235,22 @@ class EnvSpec:
     mask: str | None = None  # the leaf that marks the allowed actions
 
     @property
-    def vectors(self) -> list[Leaf]:
-        """The leaves that a normalizer tracks."""
-        leaves = self.observation.leaves
-        return [leaf for leaf in leaves if leaf.spec.kind == "vector" and leaf.name != self.mask]
+    def numbers(self) -> list[Leaf]:
+        """The leaves whose units are unknown."""
+        leaves = self.observation.arrays
+        return [leaf for leaf in leaves if leaf.spec.kind == "numbers" and leaf.name != self.mask]
 
     @property
     def traits(self) -> tuple[str, ...]:
         """What the default settings depend on, most specific first."""
         leaves = self.observation.leaves
-        kinds = {leaf.spec.kind for leaf in leaves} or {self.observation.kind}
-        images = bool(kinds & {"pixels", "grid"})
+        layouts = {leaf.spec.layout for leaf in self.observation.arrays}
         found = {
             "atari": self.atari,
-            "image_leaves": bool(leaves) and images,
-            "vector_leaves": bool(self.vectors),
-            "pixels": "pixels" in kinds,
-            "grid": "grid" in kinds,
-            "tabular": "tabular" in kinds or (bool(leaves) and not self.vectors),
+            "image_leaves": bool(leaves and layouts & {"pixels", "grid"}),
+            "numbers": bool(self.numbers),
+            "pixels": "pixels" in layouts,
+            "grid": "grid" in layouts,
             "continuous": isinstance(self.action, Box),
         }
         return tuple(trait for trait, present in found.items() if present)

@@ -81,6 +81,24 @@ class Scripted(gymnasium.Env):
         self.log["closed"] = self.log.get("closed", 0) + 1
 
 
+def showing(space, actions=None, obs=None):
+    """Makes environments with these spaces, which show `obs`, or else samples of the space."""
+
+    class Showing(Scripted):
+        def __init__(self):
+            super().__init__(actions)
+            self.observation_space = space
+
+        def reset(self, **options):
+            space.seed(0)
+            return space.sample() if obs is None else obs, super().reset(**options)[1]
+
+        def step(self, action):
+            return space.sample() if obs is None else obs, *super().step(action)[1:]
+
+    return Showing
+
+
 def tiny(agent="ppo", **changes):
     return jaxrl.make_train({"agent": agent} | TINY | (REPLAY if agent == "dqn" else {}) | changes)
 

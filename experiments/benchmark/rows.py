@@ -51,6 +51,8 @@ def dqn(env: str, num_envs: int, batch_size: int, exploring: int) -> Work:
         learning_starts=1000,
         network="mlp",
         layer_norm=False,
+        normalize_obs=False,
+        normalize_rewards=False,
         n_step=1,
         lr=3e-4,
         huber_delta=None,

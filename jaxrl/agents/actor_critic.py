@@ -16,10 +16,9 @@ from jaxrl.agents.optimizer import descend, gradient, make_optimizer
 from jaxrl.agents.returns import accumulate, gae
 from jaxrl.axis import Axis
 from jaxrl.config import ActorCriticConfig
-from jaxrl.errors import ConfigError
 from jaxrl.networks.actor_critic import ActorCriticNetwork, PolicyHead, Prediction
 from jaxrl.networks.distributions import Distribution
-from jaxrl.networks.encoding import encode, tracked
+from jaxrl.networks.encoding import encode
 from jaxrl.networks.recurrent import Core
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.spaces import EnvSpec
@@ -32,22 +31,30 @@ class Summaries(NamedTuple):
     returns: Summary | None
 
 
+def _with_returns(stats: RunningStats, seen: Summary | None) -> RunningStats:
+    """Where returns hardly vary around their mean, their deviation alone would be so small a unit
+    that every reward is clipped to the same value.
+    """
+    stats = stats.merge(seen)
+    return stats._replace(var=jnp.maximum(stats.var, (2 * stats.mean / LIMIT) ** 2))
+
+
 class Learner(NamedTuple):
     params: Any
     opt_state: Any
     key: Any
     obs_stats: RunningStats | None
     return_stats: RunningStats | None
-    kl_coef: jax.Array | None  # PPO's adaptive weight
+    kl_scale: jax.Array | None  # what PPO's adaptation has multiplied `kl_coef` by
 
     def for_acting(self) -> "Learner":
-        return self._replace(opt_state=None, key=None, kl_coef=None)
+        return self._replace(opt_state=None, key=None, kl_scale=None)
 
     def absorb(self, seen: Summaries) -> "Learner":
         """Update the normalizers: after learning, which has to see observations as acting did."""
         return self._replace(
             obs_stats=self.obs_stats and self.obs_stats.merge(seen.obs),
-            return_stats=self.return_stats and self.return_stats.merge(seen.returns),
+            return_stats=self.return_stats and _with_returns(self.return_stats, seen.returns),
         )
 
 
@@ -84,21 +91,17 @@ class ActorCritic(Agent):
         core = Core(config.recurrent, config.recurrent_size) if config.recurrent else None
         head = PolicyHead(spec.action, config.state_dependent_std)
         self.network = ActorCriticNetwork(self.torso, head, config.shared_network, core)
-        if config.normalize_obs and spec.observation.leaves and not spec.vectors:
-            raise ConfigError("normalize_obs has no effect: no leaf of the observation is a vector")
 
     def init(self, key: jax.Array, hyper: Hyper, num_envs: int) -> tuple[Learner, jax.Array]:
         params_key, stream_key = jax.random.split(key)
-        obs, obs_stats = self.blank_obs(), None
-        if self.config.normalize_obs:
-            obs_stats = RunningStats.create(tracked(self.spec, obs).shape[1:])
+        obs = self.blank_obs()
         learner = Learner(
             params=self.network.init(params_key, encode(self.spec, obs)),
             opt_state=None,
             key=keys.stream(stream_key),
-            obs_stats=obs_stats,
+            obs_stats=self.initial_obs_stats(),
             return_stats=RunningStats.create() if self.config.normalize_rewards else None,
-            kl_coef=hyper.get("kl_coef"),
+            kl_scale=jnp.float32(1) if "kl_coef" in hyper else None,
         )
         params = learner.params
         if self.config.loss is not None:
@@ -120,11 +123,8 @@ class ActorCritic(Agent):
     def predict(
         self, learner: Learner, obs: jax.Array, carry: Any = None, ends: jax.Array | None = None
     ) -> Prediction:
-        x, allowed = self._encode(learner, obs), self.spec.allowed(obs)
+        x, allowed = self.encode(learner, obs), self.spec.allowed(obs)
         return self.network.apply(learner.params, x, carry, ends, allowed)
-
-    def _encode(self, learner: Learner, obs: jax.Array) -> Any:
-        return encode(self.spec, obs, learner.obs_stats.standardize if learner.obs_stats else None)
 
     def noise(self, key: jax.Array, steps: int) -> jax.Array:
         return self.network.noise(key, (steps,))
@@ -156,14 +156,13 @@ class ActorCritic(Agent):
     ) -> tuple[jax.Array, Trajectory, Summaries]:
         """The next memory, the rollout with its training rewards, and its statistics."""
         reward, valid = self.training_reward(trajectory), trajectory.valid
-        obs_seen = returns_seen = None
-        if learner.obs_stats is not None:
-            obs_seen = summarize(tracked(self.spec, trajectory.obs), valid, axis)
+        obs_seen, returns_seen = self.summarize_obs(learner, trajectory, axis), None
         if learner.return_stats is not None:
             decays = jnp.where(trajectory.done, 0, hyper["gamma"])
             returns = accumulate(reward.at[0].add(memory), jnp.roll(decays, 1, axis=0))
             memory, returns_seen = returns[-1] * decays[-1], summarize(returns, valid, axis)
-            reward = jnp.clip(reward / learner.return_stats.merge(returns_seen).std, -LIMIT, LIMIT)
+            unit = _with_returns(learner.return_stats, returns_seen).std
+            reward = jnp.clip(reward / unit, -LIMIT, LIMIT)
         return memory, trajectory._replace(reward=reward), Summaries(obs_seen, returns_seen)
 
     def samples(
@@ -178,7 +177,8 @@ class ActorCritic(Agent):
         cut = t.truncated
         if span := self.config.fragment_length:
             cut |= (jnp.arange(len(cut)) % span == span - 1)[:, None]
-        advantage = gae(t.reward, values, next_values, t.terminated, cut, *decay)
+        reward, terminated = t.outcome(values)
+        advantage = gae(reward, values, next_values, terminated, cut, *decay)
         return self.assemble(t, values, advantage, values + advantage, axis)
 
     def next_values(self, learner: Learner, trajectory: Trajectory, values: jax.Array) -> jax.Array:
@@ -253,7 +253,7 @@ class ActorCritic(Agent):
     def _loss_inputs(
         self, learner: Learner, hyper: Hyper, batch: Samples, now: Prediction, loss: jax.Array
     ) -> own_loss.LossInputs:
-        obs, next_obs = (self._encode(learner, x) for x in (batch.obs, batch.next_obs))
+        obs, next_obs = (self.encode(learner, x) for x in (batch.obs, batch.next_obs))
         step = obs, batch.action, batch.reward, next_obs
         return own_loss.LossInputs(loss, now.features, *step, hyper, batch, now.policy, now.value)
 

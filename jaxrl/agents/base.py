@@ -8,8 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl.agents.normalize import RunningStats, Summary, summarize
 from jaxrl.axis import Axis
+from jaxrl.errors import ConfigError
 from jaxrl.loops import Loops
+from jaxrl.networks.encoding import encode, tracked
 from jaxrl.networks.torsos import make_torso
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.spaces import EnvSpec
@@ -22,7 +25,7 @@ Metrics = dict[str, jax.Array]
 
 def weighted_sums(per_sample: Metrics, weights: Any) -> Metrics:
     """Each metric summed over its samples, all in one kernel."""
-    sums = (jnp.stack(list(per_sample.values()), dtype=jnp.float32) * weights).sum(-1)
+    sums = (jnp.stack(list(per_sample.values()), dtype=jnp.float32) * weights[None]).sum(-1)
     return dict(zip(per_sample, sums, strict=True))
 
 
@@ -52,6 +55,8 @@ class Agent(ABC):
         self.spec = spec
         self.loops = Loops(accelerated=platform != "cpu")
         self.torso = make_torso(config, spec.observation, platform)
+        if config.normalize_obs and spec.observation.leaves and not spec.numbers:
+            raise ConfigError("normalize_obs has no effect: no leaf of the observation is numbers")
 
     @abstractmethod
     def init(self, key: jax.Array, hyper: Hyper, num_envs: int) -> tuple[Any, Any]:
@@ -119,6 +124,12 @@ class Agent(ABC):
         """How it learns from a rollout, for a run's first lines."""
         return []
 
+    def averaged(self, means: Metrics) -> tuple[Metrics, Metrics]:
+        """From the means of its metrics over a chunk: those to report, and for each that may
+        have no value yet, whether it has one.
+        """
+        return means, {}
+
     def replay_bytes(self) -> int:
         """Over all devices."""
         return 0
@@ -130,6 +141,20 @@ class Agent(ABC):
     def training_reward(self, trajectory: Trajectory) -> jax.Array:
         reward = jnp.where(trajectory.valid, trajectory.reward, 0)
         return jnp.sign(reward) if self.config.clip_rewards else reward
+
+    def encode(self, learner: Any, obs: jax.Array) -> Any:
+        """A batch of stored observations as the network sees it."""
+        return encode(self.spec, obs, learner.obs_stats and learner.obs_stats.standardize)
+
+    def initial_obs_stats(self) -> RunningStats | None:
+        if not self.config.normalize_obs:
+            return None
+        return RunningStats.create(tracked(self.spec, self.blank_obs()).shape[1:])
+
+    def summarize_obs(self, learner: Any, trajectory: Trajectory, axis: Axis) -> Summary | None:
+        if learner.obs_stats is None:
+            return None
+        return summarize(tracked(self.spec, trajectory.obs), trajectory.valid, axis)
 
     def blank_obs(self) -> jax.Array:
         """A batch of one observation, to initialize networks with."""

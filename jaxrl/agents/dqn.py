@@ -13,6 +13,7 @@ import optax
 from jaxrl import keys
 from jaxrl.agents import own_loss
 from jaxrl.agents.base import Agent, Hyper, Metrics, Report
+from jaxrl.agents.normalize import RunningStats, summarize
 from jaxrl.agents.optimizer import descend, gradient, make_optimizer
 from jaxrl.agents.q_losses import categorical_loss, td_loss
 from jaxrl.axis import Axis
@@ -35,11 +36,19 @@ class Learner(NamedTuple):
     warm_up: jax.Array  # steps left before learning starts
     credit: jax.Array  # towards gradient steps, in 1 / `DQN.pace.denominator` of one
     since_sync: jax.Array  # steps since the target was due
-    metrics: Metrics  # of the last gradient step
+    metrics: Metrics  # of the last gradient step; before the first, all are 0, "learning" too
+    obs_stats: RunningStats | None
+    reward_stats: RunningStats | None  # of the rewards that are not zero
 
     def for_acting(self) -> "Learner":
         blank: Any = dict.fromkeys(self._fields)
-        return Learner(**blank)._replace(params=self.params)
+        kept = {name: getattr(self, name) for name in ("params", "obs_stats", "reward_stats")}
+        return Learner(**blank | kept)
+
+    @property
+    def reward_unit(self) -> jax.Array | float:
+        """It settles early, unlike the deviation of returns, so Q keeps its meaning."""
+        return 1.0 if self.reward_stats is None else self.reward_stats.root_mean_square
 
 
 class Values(NamedTuple):
@@ -99,22 +108,31 @@ class DQN(Agent):
 
     def init(self, key: jax.Array, hyper: Hyper, num_envs: int) -> tuple[Learner, Buffer]:
         params_key, stream_key = jax.random.split(key)
-        obs, names = self.blank_obs(), ["loss", "q"]
+        obs = self.blank_obs()
         params = self.network.init(params_key, encode(self.spec, obs))
-        if self.config.loss is not None:
-            x, index = jnp.zeros(1, jnp.float32), jnp.zeros(1, jnp.int32)
-            blank = Batch(obs, index, x, x, obs, x, Places(index, index))
-            inputs = self._loss_inputs(hyper, blank, self.predict(params, obs), x)
-            params = own_loss.with_params(self.config.loss, params, params_key, inputs)
-            names += own_loss.apply(self.config.loss, params, inputs)[1]
         learner = Learner(
             params=params,
-            opt_state=make_optimizer(self.config.optimizer, hyper, params).init(params),
-            target=params,
+            opt_state=None,
+            target=None,
             key=keys.stream(stream_key),
             warm_up=jnp.int32(self.config.learning_starts),
             credit=jnp.int32(0),
             since_sync=jnp.int32(0),
+            metrics={},
+            obs_stats=self.initial_obs_stats(),
+            reward_stats=RunningStats.create() if self.config.normalize_rewards else None,
+        )
+        names = ["learning", "loss", "q"]
+        if self.config.loss is not None:
+            x, index = jnp.zeros(1, jnp.float32), jnp.zeros(1, jnp.int32)
+            blank = Batch(obs, index, x, x, obs, x, Places(index, index))
+            inputs = self._loss_inputs(learner, hyper, blank, self.predict(learner, obs), x)
+            params = own_loss.with_params(self.config.loss, params, params_key, inputs)
+            names += own_loss.apply(self.config.loss, params, inputs)[1]
+        learner = learner._replace(
+            params=params,
+            opt_state=make_optimizer(self.config.optimizer, hyper, params).init(params),
+            target=params,
             metrics={name: jnp.float32(0) for name in names},
         )
         return learner, self.replay.init(num_envs)
@@ -127,12 +145,12 @@ class DQN(Agent):
         config = self.config
         return jnp.linspace(config.v_min, config.v_max, config.num_atoms, dtype=jnp.float32)
 
-    def predict(self, params: Any, obs: jax.Array, noise: Any = None) -> Values:
-        out, features = self.network.apply(params, encode(self.spec, obs), noise)
+    def predict(self, learner: Learner, obs: jax.Array, noise: Any = None) -> Values:
+        out, features = self.network.apply(learner.params, self.encode(learner, obs), noise)
         q = (
             out[..., 0]
             if self.config.num_atoms == 1
-            else (jax.nn.softmax(out) * self.atoms).sum(-1)
+            else (jax.nn.softmax(out) * self.atoms[None, None]).sum(-1)
         )
         return Values(masked(q, self.spec.allowed(obs)), out, features)
 
@@ -143,19 +161,19 @@ class DQN(Agent):
 
     def act(self, learner: Learner, hyper: Hyper, obs: jax.Array, carry: Any, noise: Any) -> Any:
         uniform, weights = noise
-        q = self.predict(learner.params, obs, weights).q
+        q = self.predict(learner, obs, weights).q
         random = _any_action(uniform[:, 1], q.shape[1], self.spec.allowed(obs))
         return jnp.where(uniform[:, 0] < hyper["epsilon"], random, _best(q)), None, None
 
     def choose(self, learner: Learner, obs: jax.Array, carry: Any, noise: Any) -> tuple[Any, Any]:
         if noise is None:
-            return _best(self.predict(learner.params, obs).q), None
+            return _best(self.predict(learner, obs).q), None
         epsilon = self.config.epsilon
         final = epsilon[-1][1] if isinstance(epsilon, tuple) else epsilon
         return self.act(learner, {"epsilon": final}, obs, None, noise)[:2]
 
     def value(self, learner: Learner, obs: jax.Array, carry: Any) -> jax.Array:
-        return self.predict(learner.params, obs).q.max(-1)
+        return self.predict(learner, obs).q.max(-1) * learner.reward_unit
 
     def update(
         self,
@@ -166,7 +184,15 @@ class DQN(Agent):
         axis: Axis,
         offset: Any = 0,
     ) -> tuple[Learner, Buffer, Metrics]:
-        steps = trajectory._replace(reward=self.training_reward(trajectory)).steps()
+        reward = self.training_reward(trajectory)
+        steps = trajectory._replace(reward=reward).steps()
+        # Replay keeps what the environment gave, and each batch is normalized when it is used.
+        if learner.obs_stats is not None:
+            seen = self.summarize_obs(learner, trajectory, axis)
+            learner = learner._replace(obs_stats=learner.obs_stats.merge(seen))
+        if learner.reward_stats is not None:
+            seen = summarize(reward, reward != 0, axis)
+            learner = learner._replace(reward_stats=learner.reward_stats.merge(seen))
         warm_up = jnp.maximum(learner.warm_up - self.config.rollout_size, 0)
         learner = learner._replace(
             warm_up=warm_up, credit=learner.credit + jnp.where(warm_up > 0, 0, self.pace.numerator)
@@ -199,6 +225,7 @@ class DQN(Agent):
         shape = (most, self.config.batch_size // axis.size)
         beta = hyper["priority_beta"]
         drawn = self.replay.draw(memory, fresh[most], shape, hyper["gamma"], beta, axis)
+        drawn = drawn._replace(reward=drawn.reward / learner.reward_unit)
 
         def step(index: jax.Array, carry: Any) -> Any:
             learner, priorities = carry
@@ -212,7 +239,8 @@ class DQN(Agent):
             if (mix := hyper["target_mix"]) is not None:
                 target = optax.incremental_update(learner.params, learner.target, mix)
                 learner = learner._replace(target=target)
-            return learner._replace(metrics=axis.mean(metrics)), priorities.at[index].set(priority)
+            metrics = axis.mean(metrics) | {"learning": jnp.float32(1)}
+            return learner._replace(metrics=metrics), priorities.at[index].set(priority)
 
         start = learner._replace(key=key, credit=credit), jnp.full(shape, -1, jnp.float32)
         if self.pace.denominator == 1:  # then all are due, or during the warm-up none
@@ -223,6 +251,13 @@ class DQN(Agent):
             alpha = hyper["priority_alpha"]
             memory = self.replay.update_priorities(memory, drawn.place, priorities, alpha, axis)
         return self._sync(learner, hyper), memory, learner.metrics
+
+    def averaged(self, means: Metrics) -> tuple[Metrics, Metrics]:
+        means = dict(means)
+        share = means.pop("learning")
+        own = means.keys() - {"epsilon", "lr"}
+        means |= {name: means[name] / jnp.where(share > 0, share, 1) for name in own}
+        return means, dict.fromkeys(own, share > 0)
 
     def practise(
         self, learner: Learner, memory: Buffer, hyper: Hyper, trajectory: Trajectory, axis: Axis
@@ -235,13 +270,14 @@ class DQN(Agent):
     ) -> tuple[Any, tuple[Metrics, jax.Array]]:
         """The gradient over all replicas' samples; this replica's metrics and new priorities."""
         online, chooser, judge = jax.random.split(key, (3, 1)) if self.config.noisy else [None] * 3
-        next_q, next_out, _ = self.predict(learner.target, batch.next_obs, judge)
+        target = learner._replace(params=learner.target)
+        next_q, next_out, _ = self.predict(target, batch.next_obs, judge)
         if self.config.double:
-            next_q = self.predict(learner.params, batch.next_obs, chooser).q
+            next_q = self.predict(learner, batch.next_obs, chooser).q
         next_out = _of_action(next_out, _best(next_q))
 
         def mean_loss(params: Any) -> tuple[jax.Array, Any]:
-            now = self.predict(params, batch.obs, online)
+            now = self.predict(learner._replace(params=params), batch.obs, online)
             out, returns = _of_action(now.out, batch.action), (batch.reward, batch.discount)
             if self.config.num_atoms == 1:
                 loss, priority = td_loss(out[:, 0], next_out[:, 0], *returns, hyper["huber_delta"])
@@ -249,7 +285,7 @@ class DQN(Agent):
                 loss, priority = categorical_loss(out, next_out, *returns, self.atoms)
             metrics = {"q": jnp.where(batch.weight > 0, pick(now.q, batch.action), 0)}
             if self.config.loss is not None:
-                inputs = self._loss_inputs(hyper, batch, now, loss)
+                inputs = self._loss_inputs(learner, hyper, batch, now, loss)
                 loss, extra = own_loss.apply(self.config.loss, params, inputs)
                 metrics |= extra
             means = jax.tree.map(jnp.mean, metrics | {"loss": batch.weight * loss})
@@ -258,9 +294,9 @@ class DQN(Agent):
         return gradient(mean_loss, learner.params, axis)
 
     def _loss_inputs(
-        self, hyper: Hyper, batch: Batch, now: Values, loss: jax.Array
+        self, learner: Learner, hyper: Hyper, batch: Batch, now: Values, loss: jax.Array
     ) -> own_loss.LossInputs:
-        obs, next_obs = (encode(self.spec, x) for x in (batch.obs, batch.next_obs))
+        obs, next_obs = (self.encode(learner, x) for x in (batch.obs, batch.next_obs))
         step = obs, batch.action, batch.reward, next_obs
         return own_loss.LossInputs(loss, now.features, *step, hyper, batch, q=now.q)
 

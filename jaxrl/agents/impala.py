@@ -29,7 +29,7 @@ class IMPALA(A2C):
     ) -> tuple[Learner, Any, Metrics]:
         t = Trajectory.join([report.trajectory for report in reports])
         usable = jnp.stack([report.usable for report in reports])
-        usable = t.valid & jnp.repeat(usable, t.valid.shape[1] // len(reports))
+        usable = t.valid & jnp.repeat(usable, t.valid.shape[1] // len(reports))[None]
 
         samples = self.assemble(t, t.reward, t.reward, t.reward, axis)  # estimates to follow
         samples = samples._replace(valid=self.flatten(usable))
@@ -39,8 +39,9 @@ class IMPALA(A2C):
             ratio, values = map(self.unflatten, lax.stop_gradient((jnp.exp(new - old), now.value)))
             next_values = self.next_values(learner, t, values)
             decay = hyper["gamma"], hyper["gae_lambda"]
+            reward, terminated = t.outcome(values)
             targets, advantages = vtrace(
-                t.reward, values, next_values, t.terminated, t.truncated, ratio, *decay
+                reward, values, next_values, terminated, t.truncated, ratio, *decay
             )
             return self.assemble(t, values, advantages, targets, axis)
 

@@ -24,8 +24,9 @@ def summarize(x: jax.Array, valid: jax.Array, axis: Axis) -> Summary:
     shares = jnp.expand_dims(shares, tuple(range(shares.ndim, x.ndim)))
     # Summing offsets from one sample keeps a large mean from swamping a small spread.
     origin = axis.first(x[(0,) * len(leading)])
-    offset = axis.sum((shares * (x - origin)).sum(leading))
-    var = axis.sum((shares * (x - origin - offset) ** 2).sum(leading))
+    x -= jnp.expand_dims(origin, leading)
+    offset = axis.sum((shares * x).sum(leading))
+    var = axis.sum((shares * (x - jnp.expand_dims(offset, leading)) ** 2).sum(leading))
     return Summary(axis.sum(valid.sum(dtype=jnp.int32)), origin + offset, var)
 
 
@@ -43,7 +44,12 @@ class RunningStats(NamedTuple):
 
     @property
     def std(self) -> jax.Array:
-        return jnp.sqrt(jnp.maximum(self.var, 0) + 1e-8)
+        # A fixed floor would be a unit. This one only keeps rounding from passing for a signal.
+        return jnp.maximum(jnp.sqrt(jnp.maximum(self.var, 1e-36)), 1e-6 * jnp.abs(self.mean))
+
+    @property
+    def root_mean_square(self) -> jax.Array:
+        return jnp.hypot(self.mean, self.std)
 
     def merge(self, summary: Any) -> "RunningStats":
         """Take in a `Summary` (Chan et al., 1979)."""
@@ -51,13 +57,16 @@ class RunningStats(NamedTuple):
         count = self.count.plus(added)
         share = added / jnp.maximum(count.approximate(), 1)
         shift = mean - self.mean
-        steps = (share * shift, share * (var - self.var + (1 - share) * shift**2))
+        # Subtracting the initial 1 from a small first variance would round it away.
+        before = jnp.where(self.count.approximate() > 0, self.var, self.var * (1 - share))
+        steps = (share * shift, share * (var - before + (1 - share) * shift**2))
         mean, mean_lost = _kahan_add(self.mean, steps[0] + self.lost[0])
-        var, var_lost = _kahan_add(self.var, steps[1] + self.lost[1])
+        var, var_lost = _kahan_add(before, steps[1] + self.lost[1])
         return RunningStats(count, mean, var, (mean_lost, var_lost))
 
     def standardize(self, x: jax.Array) -> jax.Array:
-        return jnp.clip((x - self.mean) / self.std, -LIMIT, LIMIT)
+        """Of a batch."""
+        return jnp.clip((x - self.mean[None]) / self.std[None], -LIMIT, LIMIT)
 
 
 def _kahan_add(total: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array]:

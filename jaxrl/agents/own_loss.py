@@ -13,6 +13,7 @@ PARAMS = "loss"  # where its parameters lie among the network's
 _TAKEN = frozenset(
     """
     step elapsed steps_per_second episodes episode_return episode_length eval_return finite faults
+    eval_cut known learning
     loss lr policy_loss value_loss entropy kl kl_coef clip_fraction q epsilon
     staleness max_staleness dropped learner_busy
     """.split()  # noqa: SIM905 (a word list)

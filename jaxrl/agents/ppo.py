@@ -77,13 +77,14 @@ class PPO(ActorCritic):
     def learn(
         self, learner: Learner, hyper: Hyper, samples: Samples, axis: Axis
     ) -> tuple[Learner, Metrics]:
-        hyper = hyper | {"kl_coef": learner.kl_coef}
+        given = hyper["kl_coef"]
+        hyper = hyper | {"kl_coef": given * learner.kl_scale}
         key, epoch_keys = keys.advance(learner.key, self.config.num_epochs)
         # A recurrent network needs whole sequences, so those are shuffled instead of samples.
         span = self.config.shuffled_span
         size = len(samples.valid) // span
         orders = jax.vmap(lambda k: shuffled(jax.random.fold_in(k, axis.index), size))(epoch_keys)
-        orders = orders[..., None] * span + jnp.arange(span)
+        orders = orders[..., None] * span + jnp.arange(span)[None, None]
 
         def step(learner: Learner, rows: jax.Array) -> tuple[Learner, Any]:
             minibatch = jax.tree.map(lambda x: x.at[rows].get(mode="promise_in_bounds"), samples)
@@ -99,5 +100,6 @@ class PPO(ActorCritic):
         if hyper["kl_target"] is not None:
             kl = axis.mean(history["kl"].reshape(self.config.num_epochs, -1)[-1].mean())
             kl_coef = adapt_kl_coef(hyper["kl_coef"], kl, hyper["kl_target"])
-            learner = learner._replace(kl_coef=kl_coef)
+            scale = jnp.where(given > 0, kl_coef / jnp.where(given > 0, given, 1), 1)
+            learner = learner._replace(kl_scale=scale)
         return learner, jax.tree.map(jnp.mean, history) | {"kl_coef": hyper["kl_coef"]}

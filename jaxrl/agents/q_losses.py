@@ -23,7 +23,8 @@ def td_loss(
 def project(probs: jax.Array, points: jax.Array, atoms: jax.Array) -> jax.Array:
     """Share the probability at each point between its two nearest, evenly spaced atoms."""
     points = jnp.clip(points, atoms[0], atoms[-1])
-    nearness = 1 - jnp.abs(points[..., None] - atoms) / (atoms[1] - atoms[0])
+    distance = jnp.abs(points[..., None] - jax.lax.broadcast_to_rank(atoms, points.ndim + 1))
+    nearness = 1 - distance / (atoms[1] - atoms[0])
     return (probs[..., None] * jnp.maximum(nearness, 0)).sum(-2)
 
 
@@ -36,7 +37,7 @@ def categorical_loss(
 ) -> tuple[jax.Array, jax.Array]:
     """Bellemare et al., 2017. The loss, which is also the priority, is the KL from the target."""
     chex.assert_equal_shape([logits, next_logits])
-    points = reward[:, None] + discount[:, None] * atoms
+    points = reward[:, None] + discount[:, None] * atoms[None]
     target = jax.lax.stop_gradient(project(jax.nn.softmax(next_logits), points, atoms))
     kl = (jax.scipy.special.xlogy(target, target) - target * jax.nn.log_softmax(logits)).sum(-1)
     return kl, jnp.maximum(kl, 0)

@@ -36,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
         added = choices.add_parser(
             name,
             help=what,
-            usage=f"jaxrl {name} PRESET|FILE.yaml [OPTIONS] [--any-setting V]"
+            usage=f"jaxrl {name} PRESET|FILE.yaml|RUN_DIR [OPTIONS] [--any-setting V]"
             if takes_config
             else None,
             epilog=settings if takes_config else None,
@@ -46,7 +46,12 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(command=command, takes_config=takes_config)
         return added
 
-    train = add("train", commands.train, "train a preset, a config file or an RLlib file", True)
+    train = add(
+        "train",
+        commands.train,
+        "train a preset, a config file or an RLlib file, or resume a run",
+        True,
+    )
     sweep = add("sweep", commands.sweep, "train many seeds and settings, and compare them", True)
     for command in (train, sweep):
         command.add_argument("--run-dir", metavar="DIR", help="default: runs/NAME-HASH")
@@ -72,6 +77,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--episodes", type=int, metavar="N", help="default: 100; Atari: 30")
     evaluate.add_argument("--seed", type=int, default=0)
     evaluate.add_argument("--sample", action="store_true", help="draw actions from the policy")
+    evaluate.add_argument("--max-steps", metavar="N", help="cut an episode there")
     evaluate.add_argument("--env", help="play another environment that has the same spaces")
     evaluate.add_argument("--video", metavar="FILE.gif", help="also film one episode")
     evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
@@ -134,7 +140,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if args.takes_config:
         sources, args.settings = _split(rest)
         if len(sources) != 1:
-            raise ConfigError("give one preset or YAML file, as in `jaxrl train ppo-cartpole`")
+            raise ConfigError(
+                "give one preset or YAML file, or a run to resume, as in `jaxrl train ppo-cartpole`"
+            )
         args.source = sources[0]
     elif rest:
         raise ConfigError(f"unexpected argument {rest[0]!r}")

@@ -4,7 +4,8 @@ import hashlib
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,17 @@ from jaxrl.config.trials import Trial, expand
 from jaxrl.errors import ConfigError
 
 
+def _is_run_dir(source: str) -> bool:
+    """A folder with a preset's name has to be written as a path, such as ./ppo-cartpole."""
+    return Path(source).is_dir() and source.lower() not in presets.names()
+
+
 def _trials(args: Namespace) -> list[Trial]:
     source = args.source
+    if _is_run_dir(source):
+        from jaxrl.runs.storage.directory import resumed_config
+
+        return [Trial({}, resumed_config(Path(source), args.settings))]
     if not (Path(source).suffix or Path(source).is_file() or "/" in source):
         return [Trial({}, presets.preset(source, **args.settings))]
     if is_rllib(read_file(source)):
@@ -30,19 +40,28 @@ def _default_dir(source: str, configs: Sequence[Config], suffix: str = "") -> Pa
 
     def chosen(config: Config) -> list[tuple[str, Any]]:
         usual = {name: plain(field.default) for name, field in config.fields().items()}
-        return sorted(
-            x for x in identity(config).items() if x[0] != "total_steps" and x[1] != usual[x[0]]
-        )
+        return sorted(x for x in identity(config).items() if x[1] != usual[x[0]])
 
     digest = hashlib.sha256("".join(repr(chosen(x)) for x in configs).encode()).hexdigest()[:8]
     return Path("runs") / f"{Path(source).stem.lower()}{suffix}-{digest}"
 
 
-def _print_configs(trials: Sequence[Trial]) -> None:
+def _print_configs(runs: Iterable[tuple[Config, Path]]) -> None:
+    """Each config as it would train in its directory, which may hold the run already."""
+    from jaxrl.runs.identity import continued
     from jaxrl.runs.programs import Programs
+    from jaxrl.runs.storage.directory import read_record
 
     programs = Programs()
-    print("---\n".join(to_yaml(programs.train(x.config).config) for x in trials), end="")
+    trains = [continued(path, read_record(path), x, programs, False) for x, path in runs]
+    print("---\n".join(to_yaml(train.config) for train in trains), end="")
+
+
+def _training() -> AbstractContextManager[None]:
+    from jaxrl.runs.signals import as_command
+
+    jaxrl.cache_compilations()
+    return as_command()
 
 
 def train(args: Namespace) -> None:
@@ -59,14 +78,20 @@ def train(args: Namespace) -> None:
             raise ConfigError(f"a cluster trains one run, but {args.source} has {len(trials)}")
         if trials[0].config.devices == 1:
             trials = [Trial({}, trials[0].config.replace(devices=devices))]
+    if _is_run_dir(args.source) and not args.run_dir:
+        args.run_dir = args.source
+    run_dir = Path(
+        args.run_dir or _default_dir(args.source, [x.config for x in trials])
+    ).expanduser()
     if args.dry_run:
-        return _print_configs(trials)
-    jaxrl.cache_compilations()
-    run_dir = args.run_dir or _default_dir(args.source, [trial.config for trial in trials])
-    if len(trials) == 1:
-        jaxrl.run(trials[0].config, run_dir, quiet=args.quiet)
-    else:
-        jaxrl.run_trials(trials, run_dir, quiet=args.quiet)
+        return _print_configs(
+            (x.config, run_dir / (x.folder if trials[1:] else "")) for x in trials
+        )
+    with _training():
+        if len(trials) == 1:
+            jaxrl.run(trials[0].config, run_dir, quiet=args.quiet)
+        else:
+            jaxrl.run_trials(trials, run_dir, quiet=args.quiet)
 
 
 def sweep(args: Namespace) -> None:
@@ -74,10 +99,10 @@ def sweep(args: Namespace) -> None:
     run_dir = args.run_dir or _default_dir(args.source, [x.config for x in given], "-sweep")
     trials = expand(given, args.seeds, args.grid)
     if args.dry_run:
-        return _print_configs(trials)
-    jaxrl.cache_compilations()
+        return _print_configs((x.config, Path(run_dir, x.folder).expanduser()) for x in trials)
     options = {name: getattr(args, name) for name in ("episodes", "at_once", "quiet")}
-    jaxrl.run_trials(trials, run_dir, **options)
+    with _training():
+        jaxrl.run_trials(trials, run_dir, **options)
 
 
 def evaluate(args: Namespace) -> None:
@@ -85,7 +110,7 @@ def evaluate(args: Namespace) -> None:
     policy = jaxrl.load_policy(args.run_dir, args.best, **{"env": args.env} if args.env else {})
     if args.video:
         jaxrl.record_video(policy, args.video, args.seed)
-    result = jaxrl.evaluate(policy, args.episodes, args.seed, args.sample)
+    result = jaxrl.evaluate(policy, args.episodes, args.seed, args.sample, args.max_steps)
     mean, (low, high), episodes = result.mean_return, result.interval, len(result.returns)
     if args.json:
         scores = {"mean_return": mean, "interval": [low, high], "episodes": episodes}

@@ -26,6 +26,11 @@ class Config(Settings):
         "The entry of a Dict observation that marks the allowed actions. If unset: 'action_mask', "
         "where there is one; false for no mask.",
     )
+    obs_kind: t.Kinds = setting(
+        None,
+        "Read observations as 'pixels', 'symbols' or 'numbers'; for a Dict, also by entry, as in "
+        "{board: symbols}. If unset: decided from the space.",
+    )
     total_steps: t.Steps = setting(
         1_000_000, "Steps summed over all environments, rounded up to whole rollouts."
     )
@@ -35,6 +40,13 @@ class Config(Settings):
     rollout_length: t.Count = setting(128, "Steps of each environment between updates.")
     gamma: t.Fraction = setting(0.99, "Discount.", traced=True)
     clip_rewards: bool = setting(False, "Learn from the sign of each reward.", atari=True)
+    normalize_obs: bool = setting(
+        False,
+        "Standardize observations by their running mean and deviation; of a Dict, the entries that "
+        "are numbers.",
+        atari=False,
+        numbers=True,
+    )
 
     network: t.Network = setting(
         "mlp",
@@ -95,6 +107,12 @@ class Config(Settings):
         None, "Steps between evaluations, which fall on log points.", free=True
     )
     eval_episodes: t.Count = setting(30, "Episodes of each such evaluation.", free=True)
+    eval_max_steps: t.Steps | None = setting(
+        None,
+        "Any evaluation cuts an episode after this many steps. If unset: 10,000, or the "
+        "environment's own time limit where that lies between 10,000 and 200,000.",
+        free=True,
+    )
     checkpoint_seconds: t.Positive | None = setting(
         600.0, "Time between checkpoints; null for no timed ones.", free=True
     )
@@ -149,7 +167,8 @@ class Config(Settings):
 
     def traced(self) -> dict[str, Any]:
         """The settings that are numbers in the state, and so change no compiled program."""
-        return self.marked("traced") | dict(self.loss_coefs)
+        given = self.marked("traced") | dict(self.loss_coefs)
+        return {name: t.in_steps(name, x, self.total_steps) for name, x in given.items()}
 
     @property
     def asynchronous(self) -> bool:
@@ -166,9 +185,14 @@ class Config(Settings):
         return 1
 
     def resolve(self, traits: tuple[str, ...], platform: str) -> Self:
-        """This config with every "auto" decided, for an environment on a kind of device."""
+        """This config with every "auto" decided and its schedules in steps, for an environment
+        on a kind of device.
+        """
         config = self.replace(activation=None) if hasattr(self.network, "apply") else self
         config = config.with_defaults(traits)
+        config = config.replace(
+            **{x: y for x, y in config.traced().items() if isinstance(y, tuple)}
+        )
         if config.is_auto("precision"):
             half = "pixels" in traits and platform != "cpu" and config.activation is not None
             config = config.replace(precision="bfloat16" if half else "float32")

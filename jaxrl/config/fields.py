@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import pydantic
 
-from jaxrl.errors import ConfigError, unknown
+from jaxrl.errors import ConfigError, NoEffect, unknown
 
 AUTO = "auto"
 
@@ -77,7 +77,36 @@ class Settings:
         return validated(name, cls.fields()[name].type, value)
 
     def replace(self, **changes: Any) -> Self:
-        return dataclasses.replace(self, **changes)
+        return self.changed({name: getattr(self, name) for name in self.fields()}, changes)
+
+    @classmethod
+    def changed(cls, settings: Mapping[str, Any], changes: Mapping[str, Any]) -> Self:
+        """`settings` with `changes`. What those leave without a use goes back to its default, so
+        that one part of a preset can be switched off.
+        """
+        outdated = cls.outdated(settings, changes)
+        kept = {name: x for name, x in settings.items() if name not in outdated}
+        while True:
+            try:
+                return cls(**{**kept, **changes})
+            except NoEffect as error:
+                if error.name in changes or cls._unused(settings) == error.name:
+                    raise
+                del kept[error.name]
+
+    @classmethod
+    def outdated(cls, settings: Mapping[str, Any], changes: Mapping[str, Any]) -> list[str]:
+        """Settings that `changes` take the ground from, though they would still have an effect."""
+        return []
+
+    @classmethod
+    def _unused(cls, settings: Mapping[str, Any]) -> str | None:
+        """The setting that has no effect even before any change."""
+        try:
+            cls(**settings)
+        except ConfigError as error:
+            return error.name if isinstance(error, NoEffect) else None
+        return None
 
     def is_auto(self, name: str) -> bool:
         value = getattr(self, name)
@@ -101,4 +130,4 @@ class Settings:
         """Refuse settings that were moved from their default where they would have no effect."""
         for name in names:
             if getattr(self, name) not in (self.fields()[name].default, None):
-                raise ConfigError(f"{name} has no effect {reason}")
+                raise NoEffect(name, reason)

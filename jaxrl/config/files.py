@@ -37,13 +37,16 @@ def as_config(settings: Config | Mapping[str, Any], /, **changes: Any) -> Config
         return settings.replace(**by_name(changes))
     if not isinstance(settings, Mapping):
         raise ConfigError(f"a config should map names to values, got {type(settings).__name__}")
-    named = by_name(settings) | by_name(changes)
+    settings, changes = by_name(settings), by_name(changes)
+    named = settings | changes
     if named.get("agent") is None:
         raise ConfigError(f"agent is missing; choose from {', '.join(AGENTS)}")
     agent = str(named["agent"]).lower()
     if agent not in AGENTS:
         raise unknown("agent", named["agent"], AGENTS)
-    return AGENTS[agent](**named)
+    # A file may leave these two to the command, and is judged with them.
+    completed = settings | {name: named.get(name) for name in ("agent", "env")}
+    return AGENTS[agent].changed(completed, changes)
 
 
 def read_file(path: str | os.PathLike[str]) -> Any:
@@ -61,6 +64,8 @@ def is_rllib(content: Any) -> bool:
     """Whether a file maps names to experiments, where ours maps settings to values."""
     if not isinstance(content, Mapping) or any(str(key).lower() == "agent" for key in content):
         return False
+    if {"run", "num_workers", "train_batch_size"} & {str(key).lower() for key in content}:
+        return True  # one with no experiment's name, which `from_rllib` explains
     inner = (str(key).lower() for x in content.values() if isinstance(x, Mapping) for key in x)
     return any(key in ("run", "env", "config", "stop") for key in inner)
 

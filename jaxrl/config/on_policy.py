@@ -27,14 +27,6 @@ class ActorCriticConfig(Config):
     state_dependent_std: bool = setting(
         False, "The deviation of Box actions is an output of the network, not a parameter."
     )
-    normalize_obs: bool = setting(
-        True,
-        "Standardize observations by their running mean and deviation; of a Dict, the vectors.",
-        vector_leaves=True,
-        pixels=False,
-        grid=False,
-        tabular=False,
-    )
     normalize_rewards: bool = setting(
         True, "Divide rewards by the running deviation of the discounted return.", atari=False
     )

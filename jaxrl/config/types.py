@@ -9,9 +9,14 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
+from jaxrl.errors import ConfigError
+
 MAX_ITEMS = 1000  # points of a schedule, layers of a network
 NETWORKS = ("mlp", "minatar", "nature", "rllib84", "rllib42", "impala", "per_leaf")
 OPTIMIZERS = ("adam", "rmsprop")
+_FRACTIONS = 'should count environment steps; write a share of the run as a percentage, like "50%"'
+
+Points = tuple[tuple[int | str, float], ...]
 
 
 def _number(value: Any) -> Any:
@@ -51,20 +56,56 @@ def _items(value: Any) -> list[Any]:
     return list(value)
 
 
-def _schedule(value: Any) -> float | tuple[tuple[float, float], ...]:
+def _moment(value: Any) -> int | str:
+    """A step, or a share of the run such as "50%"."""
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return f"{TypeAdapter(Weight).validate_python(value.strip()[:-1]):.10g}%"
+    if 0 < (step := TypeAdapter(Weight).validate_python(value)) < 1:
+        raise ValueError(_FRACTIONS)
+    return int(step)
+
+
+def _schedule(value: Any) -> float | Points:
     value = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(value, list | tuple):
         return TypeAdapter(Weight).validate_python(value)
     if not all(isinstance(point, list | tuple) and len(point) == 2 for point in _items(value)):
         raise ValueError("should be a number or [[step, value], ...]")
-    points = TypeAdapter(tuple[tuple[Weight, Weight], ...]).validate_python(value)
-    if any(a[0] >= b[0] for a, b in itertools.pairwise(points)):
+    points = tuple((_moment(at), TypeAdapter(Weight).validate_python(x)) for at, x in value)
+    steps = [at for at, _ in points if isinstance(at, int)]
+    shares = [float(at[:-1]) for at, _ in points if isinstance(at, str)]
+    if any(a >= b for kind in (steps, shares) for a, b in itertools.pairwise(kind)):
         raise ValueError("should have rising steps")
-    return tuple((int(step), level) for step, level in points)
+    if points[-1][0] == 1:
+        raise ValueError(_FRACTIONS)
+    return points
 
 
 Schedule = Annotated[Any, PlainValidator(_schedule)]
 """A number, or `[[step, value], ...]`: linear between the points and flat outside them."""
+
+
+def _step_at(percent: float, total_steps: int) -> int:
+    step = round(percent * total_steps / 100)
+    return 2 if step == 1 else step  # a schedule that ends at step 1 is taken for fractions
+
+
+def in_steps(name: str, setting: Any, total_steps: int) -> Any:
+    """A setting with each share of the run in its schedule turned into a step."""
+    if not isinstance(setting, tuple):
+        return setting
+    points: list[tuple[int, float]] = []
+    for at, level in setting:
+        step = at if isinstance(at, int) else _step_at(float(at[:-1]), total_steps)
+        if points and step <= points[-1][0]:
+            if any(isinstance(x, int) and x > 0 for x, _ in setting):
+                raise ConfigError(
+                    f"{name} should have rising steps, but with total_steps={total_steps:,}, step "
+                    f"{step:,} follows step {points[-1][0]:,}"
+                )
+            step = points[-1][0] + 2  # the run is so short that two shares round to one step
+        points.append((step, level))
+    return tuple(points)
 
 
 def _pair(value: Any, kind: Any = Count) -> tuple[int, int]:
@@ -179,6 +220,17 @@ def _keywords(value: Any) -> FrozenMapping:
 
 
 Keywords = Annotated[Any, PlainValidator(_keywords)]
+
+
+def _kinds(value: Any) -> Any:
+    kind: Any = Annotated[Literal["pixels", "symbols", "numbers"], Lowercase]
+    if isinstance(value, Mapping):
+        named = {str(name): x for name, x in value.items()}  # a Tuple's entries are numbered
+        return FrozenMapping(TypeAdapter(dict[str, kind]).validate_python(named))
+    return TypeAdapter(kind | None).validate_python(value)
+
+
+Kinds = Annotated[Any, PlainValidator(_kinds)]
 
 
 def _coefs(value: Any) -> FrozenMapping:

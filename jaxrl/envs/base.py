@@ -21,6 +21,7 @@ class TimeStep(NamedTuple):
     valid: jax.Array  # False if the step only reset the environment: not a transition
     final_obs: jax.Array | None  # where the step led before any reset; None if that is `obs`
     cleared: jax.Array | None = None  # of frame stacks: `obs` shares no frame with the last one
+    blind: jax.Array | None = None  # cut short with `final_obs` unknown: scored, but not learned
 
 
 class Envs(Protocol):
@@ -81,9 +82,18 @@ class HostSource:
 
     name: str
     spec: EnvSpec
+    space: Any  # of observations, as declared
+    time_limit: int | None
 
     def open(self, seeds: Sequence[int]) -> Pool:
         raise NotImplementedError
+
+    def first_observation(self) -> Any:
+        """One from a reset, as the environment gives it."""
+        raise NotImplementedError
+
+    def refuse_ignored_options(self) -> None:
+        """Raise if the environment accepts one of `env_kwargs` and does nothing with it."""
 
     def film(self, act: Callable[..., Any], seed: int) -> Iterator[np.ndarray]:
         """RGB frames of one episode, in which `act(obs, first=False)` gives the actions."""

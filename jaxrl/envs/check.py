@@ -13,7 +13,7 @@ from jaxrl.envs.base import HostSource
 from jaxrl.envs.gymnasium_pool import GymnasiumSource
 from jaxrl.envs.lookup import find_env
 from jaxrl.errors import ConfigError
-from jaxrl.spaces import Box, Discrete, EnvSpec, Leaf
+from jaxrl.spaces import Box, Discrete, EnvSpec
 
 
 class _Seen(NamedTuple):
@@ -40,25 +40,25 @@ def check_env(
         raise ConfigError(f"check_env is for gymnax and gymnasium, but this is {source.name}")
     play = _play_gymnasium if isinstance(source, GymnasiumSource) else _play_gymnax
     game, step = play(source, config.total_steps), 0
+    # Some of gymnax's own environments leave their declared bounds and types. Training does not
+    # mind, and a user could not mend them.
+    strict = not getattr(source, "built_in", False)
     try:
-        space = next(game)
         for step, seen in enumerate(game):  # noqa: B007 (the error names it)
-            _check_step(source.spec, space, seen)
+            _check_step(source.spec, source.space, seen, strict)
     except ConfigError as error:
         raise ConfigError(f"{source.name}, after {step} observations: {error}") from None
 
 
-def _play_gymnasium(source: Any, steps: int) -> Iterator[Any]:
-    """The observation space, then what is seen."""
+def _play_gymnasium(source: Any, steps: int) -> Iterator[_Seen]:
     rng = np.random.default_rng(0)
     with source.make() as env, source.make() as twin:
-        yield env.observation_space
         obs = _values(env.reset(seed=0), "reset", "obs", "info")[0]
         yield _Seen(obs, True)
         again = twin.reset(seed=0)[0]
-        for leaf in _leaves(source.spec):
+        for leaf in source.spec.observation.arrays:
             if not np.array_equal(leaf.of(obs), leaf.of(again)):
-                raise ConfigError(f"{_called(leaf)} differs between two resets with the same seed")
+                raise ConfigError(f"{leaf.label} differs between two resets with the same seed")
         for _ in range(steps):
             action = np.asarray(_random_action(source.spec, obs, rng), env.action_space.dtype)
             names = "obs", "reward", "terminated", "truncated", "info"
@@ -69,9 +69,8 @@ def _play_gymnasium(source: Any, steps: int) -> Iterator[Any]:
                 yield _Seen(obs, True)
 
 
-def _play_gymnax(source: Any, steps: int) -> Iterator[Any]:
+def _play_gymnax(source: Any, steps: int) -> Iterator[_Seen]:
     rng, keys = np.random.default_rng(0), jax.random.split(jax.random.key(0), steps + 1)
-    yield source.env.observation_space(source.params)
     obs, state = source.env.reset(keys[0], source.params)
     yield _Seen(obs, True)
     step = source.compile_raw_step()
@@ -118,14 +117,6 @@ def _values(result: Any, method: str, *names: str) -> Any:
     return result
 
 
-def _leaves(spec: EnvSpec) -> tuple[Leaf, ...]:
-    return spec.observation.leaves or (Leaf((), spec.observation),)
-
-
-def _called(leaf: Leaf) -> str:
-    return f"observation {leaf.name!r}" if leaf.path else "the observation"
-
-
 def _options(spec: EnvSpec, obs: Any) -> list[np.ndarray]:
     """For each choice of the action, the options that are allowed."""
     assert not isinstance(spec.action, Box)
@@ -142,14 +133,14 @@ def _random_action(spec: EnvSpec, obs: Any, rng: Any) -> Any:
     return spec.action.to_env(chosen[0] if isinstance(spec.action, Discrete) else chosen)
 
 
-def _check_step(spec: EnvSpec, space: Any, seen: _Seen) -> None:
-    leaves = _leaves(spec)
+def _check_step(spec: EnvSpec, space: Any, seen: _Seen, strict: bool) -> None:
+    leaves = spec.observation.arrays
     if isinstance(seen.obs, Mapping):
         for extra in seen.obs.keys() - {leaf.path[0] for leaf in leaves if leaf.path}:
             raise ConfigError(f"observation {extra!r} is not in the observation space")
     for leaf, (_, declared) in zip(leaves, convert.branches(space), strict=True):
-        if problem := _problem(np.asarray(leaf.of(seen.obs)), declared):
-            raise ConfigError(f"{_called(leaf)} {problem}")
+        if problem := _problem(np.asarray(leaf.of(seen.obs)), declared, strict):
+            raise ConfigError(f"{leaf.label} {problem}")
     if spec.mask and seen.acted_on and not all(map(len, _options(spec, seen.obs))):
         raise ConfigError(f"observation {spec.mask!r} allows no action")
     reward = np.asarray(seen.reward)
@@ -160,17 +151,17 @@ def _check_step(spec: EnvSpec, space: Any, seen: _Seen) -> None:
             raise ConfigError(f"{name} should be one bool, got {flag!r}")
 
 
-def _problem(value: np.ndarray, space: Any) -> str | None:
+def _problem(value: np.ndarray, space: Any, strict: bool) -> str | None:
     low, high = convert.bounds(space)
     if value.shape != low.shape:
         return f"has shape {value.shape}, but its space has {low.shape}"
-    whole = np.dtype(space.dtype).kind != "f"
+    whole = strict and np.dtype(space.dtype).kind != "f"
     if value.dtype.kind not in ("biu" if whole else "biuf"):
         return f"is {value.dtype}, but its space is {np.dtype(space.dtype)}"
     if not np.isfinite(value).all():
         return "is NaN or infinite"
     value, low, high = (x.astype(np.float32) for x in (value, low, high))
-    if (outside := (value < low) | (value > high)).any():
+    if strict and (outside := (value < low) | (value > high)).any():
         x, least, most = (array[outside][0] for array in (value, low, high))
         return f"holds {x:g}, outside its space's {least:g} to {most:g}"
     return None

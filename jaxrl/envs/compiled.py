@@ -3,6 +3,7 @@
 import colorsys
 import dataclasses
 import functools
+import importlib.metadata
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -15,16 +16,26 @@ from gymnax.environments.environment import Environment
 from gymnax.wrappers.purerl import GymnaxWrapper
 from jax.extend.core import Jaxpr, subjaxprs
 
-from jaxrl.envs import convert
+from jaxrl.envs import convert, parameters
 from jaxrl.envs.base import TimeStep
-from jaxrl.envs.one_flag import ENVS, OneFlag
-from jaxrl.errors import ConfigError, unknown
+from jaxrl.envs.one_flag import BLIND, ENVS, OneFlag
+from jaxrl.errors import ConfigError, NoPicture
 from jaxrl.spaces import Box, EnvSpec
 
 # Resets up to this size are drawn for a whole rollout at once, which takes them out of the loop.
 # An accelerator gains more by that, and has the bandwidth for larger ones.
 _DRAWN_RESET_BYTES, _DRAWN_RESET_BYTES_ACCELERATED = 256, 4096
 _LIGHT_OPERATIONS = 800  # in a reset and a step; CartPole has 200, and MinAtar's Freeway 4,000
+
+
+def _check_installation() -> None:
+    if not hasattr(Environment, "is_truncated"):
+        owners = {*importlib.metadata.packages_distributions().get("gymnax", ())} - {"gymnax"}
+        culprit = " or ".join(sorted(owners)) or "a package such as stable-gymnax"
+        raise ConfigError(
+            f"the gymnax at {gymnax.__file__} is older than 1.0, or {culprit} has overwritten its "
+            "files; uninstall that, then run `pip install --force-reinstall --no-deps gymnax`"
+        )
 
 
 def names() -> list[str]:
@@ -36,13 +47,18 @@ class CompiledEnvs:
 
     def __init__(self, env: Any, options: Mapping[str, Any]) -> None:
         self.name = f"gymnax:{env if isinstance(env, str) else type(env).__name__}"
-        self.env, self.params = _make(env, options)
+        _check_installation()
+        self.env, self.params = parameters.make(env, options)
         if isinstance(env, GymnaxWrapper):
             self.name += f"({getattr(env, 'name', '')})"
-        if not _is_stock(self.env) and _step_length(self.env, self.params) == 5:
-            self.env = OneFlag(self.env, self.params)
+        self._given, self._options = self.env, options
+        self.built_in = type(self.env).__module__.startswith("gymnax.environments")
+        if not _is_stock(self.env):
+            self.env = _with_six_values(self.env, self.params)
         obs, state = jax.eval_shape(lambda: self.env.reset(jax.random.key(0), self.params))
-        observation = convert.observation_space(self.env.observation_space(self.params), obs)
+        self.space = self.env.observation_space(self.params)
+        self.time_limit = parameters.time_limit(self.params)
+        observation = convert.observation_space(self.space, obs)
         if type(self.env).__module__.startswith("gymnax.environments.minatar"):
             # They are all zeros and ones.
             observation = dataclasses.replace(observation, dtype="uint8", env_dtype="float32")
@@ -54,6 +70,27 @@ class CompiledEnvs:
     def light(self) -> bool:
         traced = jax.make_jaxpr(lambda: _first_step(self.env, self.params), axis_env=[(ENVS, 1)])()
         return _operations(traced.jaxpr) <= _LIGHT_OPERATIONS
+
+    @functools.cached_property
+    def _limit_terminates(self) -> bool:
+        """Whether `terminated` holds the time limit too, as gymnax's one flag used to."""
+        name = parameters.limit_name(self.params)
+        if self.built_in or isinstance(self.env, OneFlag) or name is None:
+            return False
+        return parameters.bears_on(lambda x: _first_step(self.env, x)[3], self.params, name)
+
+    def refuse_ignored_options(self) -> None:
+        def everything(params: Any) -> Any:
+            return self._given.reset(jax.random.key(0), params), _first_step(self._given, params)
+
+        constructor = inspect.signature(type(self._given)).parameters
+        for name in self._options.keys() - constructor.keys():
+            if not parameters.bears_on(everything, self.params, name):
+                raise ConfigError(f"{self.name} never reads the env_kwargs option {name}")
+
+    def first_observation(self) -> Any:
+        with jax.core.eval_context():
+            return jax.device_get(self.env.reset(jax.random.key(0), self.params)[0])
 
     def reset(self, keys: jax.Array) -> tuple[jax.Array, Any]:
         obs, state = jax.vmap(self.env.reset, (0, None))(keys, self.params)
@@ -77,11 +114,7 @@ class CompiledEnvs:
     def film(self, act: Callable[..., Any], seed: int) -> Iterator[np.ndarray]:
         """Frames of one episode. gymnax has no common renderer, so these show the observation."""
         if len(self.spec.observation.shape) not in (2, 3):
-            twin = self.name.replace("gymnax:", "envpool:")
-            raise ConfigError(
-                f"{self.name} has no picture to film; classic control has one as {twin}, which "
-                "eval takes with --env"
-            )
+            raise NoPicture(f"{self.name} cannot be filmed: its observation is no picture")
         key, step = jax.random.key(seed), self.compile_raw_step()
         (obs, state), over = self.env.reset(key, self.params), False
         while not over:
@@ -100,18 +133,24 @@ class CompiledEnvs:
         return jax.jit(step)
 
     def _step(self, state: Any, action: jax.Array, key: jax.Array, fresh: Any) -> Any:
+        step, blind = self.env.step if fresh is None else self.env.step_env, None
         if fresh is None:
-            obs, new, reward, terminated, truncated, info = self.env.step(
-                key, state, action, self.params
-            )
+            obs, new, reward, terminated, truncated, info = step(key, state, action, self.params)
             obs, final = self._stored(obs), self._stored(info["final_observation"])
+            blind = info.get(BLIND)
         else:
-            final, new, reward, terminated, _ = self.env.step_env(key, state, action, self.params)
+            final, new, reward, terminated, _ = step(key, state, action, self.params)
             truncated = self.env.is_truncated(new, self.params)
             ended = _scalar(jnp.logical_or(terminated, truncated), bool)
             final = self._stored(final)
             obs, new = jax.tree.map(lambda a, b: jnp.where(ended, a, b), fresh, (final, new))
         terminated, truncated = _scalar(terminated, bool), _scalar(truncated, bool)
+        if self._limit_terminates:
+            # It is the clock alone if the episode would go on under a later limit. XLA shares
+            # nearly all of this second step with the first.
+            later = step(key, state, action, parameters.extended(self.params, 1))
+            by_clock = terminated & ~_scalar(later[3], bool)
+            terminated, truncated = terminated & ~by_clock, truncated | by_clock
         new = jax.tree.map(lambda x, old: _strong(x, old.dtype), new, state)
         return new, TimeStep(
             obs=obs,
@@ -121,6 +160,7 @@ class CompiledEnvs:
             game_over=terminated | truncated,
             valid=jnp.array(True),
             final_obs=final,
+            blind=blind,
         )
 
     def _stored(self, obs: Any) -> jax.Array:
@@ -132,24 +172,41 @@ def _is_stock(env: Any) -> bool:
     return all(getattr(type(env), x, None) is getattr(Environment, x) for x in ("step", "reset"))
 
 
+def _blank_action(env: Any, params: Any) -> np.ndarray:
+    action = convert.action_space(env.action_space(params))
+    dtype = np.float32 if isinstance(action, Box) else np.int32
+    return np.zeros(getattr(action, "shape", ()), dtype)
+
+
 def _first_step(env: Any, params: Any) -> Any:
-    action, key = convert.action_space(env.action_space(params)), jax.random.key(0)
-    blank = jnp.zeros(getattr(action, "shape", ()), float if isinstance(action, Box) else int)
-    return env.step(key, env.reset(key, params)[1], blank, params)
+    key = jax.random.key(0)
+    return env.step(key, env.reset(key, params)[1], jnp.asarray(_blank_action(env, params)), params)
 
 
 def _operations(jaxpr: Jaxpr) -> int:
     return len(jaxpr.eqns) + sum(map(_operations, subjaxprs(jaxpr)))
 
 
-def _step_length(env: Any, params: Any) -> int:
-    result = jax.eval_shape(lambda: _first_step(env, params))
-    if len(result) != 5 and (len(result) != 6 or "final_observation" not in result[5]):
+def _with_six_values(env: Any, params: Any) -> Any:
+    """An environment with a `step` of its own, adapted or checked."""
+    name, first_step = type(env).__name__, jax.jit(lambda: _first_step(env, params))
+    result = first_step.eval_shape()
+    if len(result) == 5:
+        return OneFlag(env, params, _blank_action(env, params))
+    if len(result) != 6 or "final_observation" not in result[5]:
         raise ConfigError(
-            f"{type(env).__name__}.step should return (obs, state, reward, done, info), or (obs, "
+            f"{name}.step should return (obs, state, reward, done, info), or (obs, "
             "state, reward, terminated, truncated, info) with info['final_observation']"
         )
-    return len(result)
+    with jax.core.eval_context():
+        obs, _, _, *ends, info = first_step()
+        pair = [jax.tree.leaves(jax.device_get(x)) for x in (obs, info["final_observation"])]
+        if not np.any(ends) and not all(map(np.array_equal, *pair)):
+            raise ConfigError(
+                f"{name}.step gives an observation that differs from info['final_observation'] in "
+                "the middle of an episode; a wrapper has to change the two alike"
+            )
+    return env
 
 
 def _picture(grid: np.ndarray) -> np.ndarray:
@@ -167,32 +224,3 @@ def _strong(x: jax.Array, dtype: Any = None) -> jax.Array:
 
 def _scalar(x: Any, dtype: Any) -> jax.Array:
     return jnp.asarray(x, dtype).reshape(())
-
-
-def _make(env: Any, options: Mapping[str, Any]) -> tuple[Any, Any]:
-    """Give each option to the environment's parameters or to its constructor."""
-    name, arguments = env, []
-    if isinstance(name, str):
-        env = gymnax.make(name)[0]
-        arguments = list(inspect.signature(type(env)).parameters)
-    fields = [field.name for field in dataclasses.fields(env.default_params)]
-    for option in options:
-        if option not in fields + arguments:
-            raise unknown("env_kwargs option", option, fields + arguments)
-    try:
-        if given := {key: value for key, value in options.items() if key in arguments}:
-            env = gymnax.make(name, **given)[0]
-        params = env.default_params
-        changes = {
-            key: _like(getattr(params, key), options[key]) for key in fields & options.keys()
-        }
-    except (TypeError, ValueError) as error:
-        raise ConfigError(f"env_kwargs do not suit {type(env).__name__}: {error}") from None
-    return env, dataclasses.replace(params, **changes)
-
-
-def _like(default: Any, value: Any) -> Any:
-    if isinstance(default, int | float):
-        number = float(value)
-        return type(default)(number) if number.is_integer() else number
-    return jnp.asarray(value, default.dtype) if isinstance(default, jax.Array) else value

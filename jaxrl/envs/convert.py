@@ -12,39 +12,35 @@ from jaxrl.spaces import Action, Box, Discrete, EnvSpec, Leaf, MultiDiscrete, Ob
 MAX_OPTIONS = 100_000  # of all choices of a MultiDiscrete action, padded to the longest
 
 
-def _is(space: Any, *names: str) -> bool:
+def is_a(space: Any, *names: str) -> bool:
     # The libraries have classes of their own, with the same names and attributes.
     return any(base.__name__ in names for base in type(space).__mro__)
 
 
-def _discrete(space: Any) -> Discrete:
-    return Discrete(int(space.n), int(getattr(space, "start", 0)))
-
-
 def bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:
     """The least and the greatest value of each element, in the space's shape."""
-    if _is(space, "Box"):
+    if is_a(space, "Box"):
         low, high = space.low, space.high
-    elif _is(space, "MultiBinary"):
+    elif is_a(space, "MultiBinary"):
         low, high = 0, 1
     else:
         low = getattr(space, "start", 0)
-        high = low + np.asarray(space.n if _is(space, "Discrete") else space.nvec) - 1
+        high = low + np.asarray(space.n if is_a(space, "Discrete") else space.nvec) - 1
     shape = tuple(int(size) for size in np.atleast_1d(space.shape))
     low, high = (np.broadcast_to(np.asarray(x, float), shape) for x in (low, high))
     return low, high
 
 
 def action_space(space: Any) -> Action:
-    if _is(space, "Discrete"):
-        return _discrete(space)
-    if not _is(space, "Box", "MultiDiscrete", "MultiBinary"):
+    if is_a(space, "Discrete"):
+        return Discrete(int(space.n), int(getattr(space, "start", 0)))
+    if not is_a(space, "Box", "MultiDiscrete", "MultiBinary"):
         raise ConfigError(
             f"{type(space).__name__} actions are not supported; wrap the environment to take "
             "Discrete, MultiDiscrete, MultiBinary or Box actions"
         )
     low, high = bounds(space)
-    if _is(space, "Box") and np.issubdtype(space.dtype, np.floating):
+    if is_a(space, "Box") and np.issubdtype(space.dtype, np.floating):
         return Box(low.shape, tuple(low.ravel().tolist()), tuple(high.ravel().tolist()))
     counts = high - low + 1
     if counts.size * counts.max() > MAX_OPTIONS:
@@ -54,7 +50,7 @@ def action_space(space: Any) -> Action:
 
 def branches(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
     """The spaces at the ends of nested Dict and Tuple spaces, with the keys that lead to them."""
-    if not _is(space, "Dict", "Tuple"):
+    if not is_a(space, "Dict", "Tuple"):
         yield path, space
         return
     parts = space.spaces
@@ -62,8 +58,18 @@ def branches(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any
         yield from branches(parts[key], (*path, key))
 
 
+def integer_leaves(space: Any) -> list[Leaf]:
+    """The arrays that are declared to hold integers or flags."""
+    arrays = ((path, x) for path, x in branches(space) if not is_a(x, "Discrete"))
+    return [
+        Leaf(path, Observation(x.shape, x.dtype.name)) for path, x in arrays if x.dtype.kind != "f"
+    ]
+
+
 def observation_space(space: Any, example: Any = None) -> Observation:
-    """`example` has the true shape and type, where the declared ones cannot be trusted."""
+    """How observations are stored. `example` has the true shape and type, where the declared ones
+    cannot be trusted.
+    """
     leaves = []
     for path, part in branches(space):
         leaf = Leaf(path, Observation((), "float32"))
@@ -96,21 +102,15 @@ def find_mask(spec: EnvSpec, name: str | Literal[False] | None) -> str | None:
 
 
 def _array_space(space: Any, example: Any, name: str) -> Observation:
-    if _is(space, "Discrete"):
-        return Observation((), "int32", categories=_discrete(space))
-    if not _is(space, "Box", "MultiBinary", "MultiDiscrete") or not hasattr(example, "shape"):
+    if is_a(space, "Discrete"):
+        return Observation((), "int32")
+    if not is_a(space, "Box", "MultiBinary", "MultiDiscrete") or not hasattr(example, "shape"):
         raise ConfigError(
             f"{type(space).__name__} observations{f' ({name!r})' if name else ''} are not "
             "supported; give arrays or integers, alone or in a Dict or Tuple space"
         )
     shape = tuple(int(size) for size in example.shape)
     small = example.dtype in (np.uint8, np.bool_)
-    pixels = (example.dtype == np.uint8 or len(shape) > 1) and np.max(
-        getattr(space, "high", 1)
-    ) == 255
-    return Observation(
-        shape,
-        "uint8" if small else "float32",
-        scale=1 / 255 if pixels else 1.0,
-        channels_first=len(shape) == 3 and shape[0] < min(shape[1:]),
-    )
+    bytes_like = example.dtype == np.uint8 or len(shape) > 1
+    scale = 1 / 255 if bytes_like and np.max(getattr(space, "high", 1)) == 255 else 1.0
+    return Observation(shape, "uint8" if small else "float32", scale)

@@ -1,7 +1,6 @@
 """envpool, called from compiled code through its XLA interface: no Python runs per step."""
 
 import contextlib
-import dataclasses
 import functools
 import os
 import re
@@ -9,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,6 +29,7 @@ _OURS = {
 }
 # envpool does not check these, and crashes the process on a value below 1.
 _POSITIVE = ("noop_max", "frame_skip", "stack_num", "img_height", "img_width", "max_episode_steps")
+_MINIGRID_CODES = (11, 6, 4)  # of objects, colours and states; its space says 0 to 255
 
 
 def load() -> Any:
@@ -78,16 +79,40 @@ class EnvpoolSource(HostSource):
                 described = load().make_spec(self.task, **self.options)
             except ValueError as error:
                 raise ConfigError(f"env_kwargs do not suit {name}: {error}") from None
-            observation = convert.observation_space(described.gymnasium_observation_space)
+            space = described.gymnasium_observation_space
             action = convert.action_space(described.gymnasium_action_space)
         if described.config.max_num_players > 1:
             raise ConfigError(f"{name} has several players; jaxrl trains one")
         if getattr(described.config, "auto_reset", False):
             raise ConfigError(f"{name} hides its final observations; use it without AutoReset")
-        if protocol:
-            observation = dataclasses.replace(observation, channels_first=True)
         stack = self.options["stack_num"] if protocol else 1
-        super().__init__(f"envpool:{name}", EnvSpec(observation, action, bool(protocol), stack))
+        spec = EnvSpec(convert.observation_space(space), action, bool(protocol), stack)
+        if name.startswith(("MiniGrid-", "BabyAI-")):
+            codes = np.broadcast_to(_MINIGRID_CODES, space["image"].shape)
+            image = gymnasium.spaces.MultiDiscrete(codes)
+            space = gymnasium.spaces.Dict({**space.spaces, "image": image})
+        super().__init__(f"envpool:{name}", spec, space, described.config.max_episode_steps)
+
+    def _single(self, seed: int = 0, **options: Any) -> Any:
+        with _quiet():
+            pool = load().make_gymnasium(self.task, seed=[seed], **self.options | options)
+            _ = pool.observation_space, pool.action_space  # built on first use, with warnings
+        return pool
+
+    def refuse_ignored_options(self) -> None:
+        # Every task accepts a time limit, but some never look at it.
+        if "max_episode_steps" in self.options and not self.spec.atari:
+            pool = self._single(max_episode_steps=2)
+            pool.reset()
+            pool.action_space.seed(0)
+            action = np.asarray(pool.action_space.sample())[None]
+            if not any(np.any(pool.step(action)[2:4]) for _ in range(3)):
+                raise ConfigError(
+                    f"{self.name} ignores max_episode_steps; every gymnasium environment takes it"
+                )
+
+    def first_observation(self) -> Any:
+        return jax.tree.map(lambda x: x[0], self._single().reset()[0])
 
     def open(self, seeds: Sequence[int]) -> "EnvpoolPool":
         # Stacking on the device moves a quarter of the bytes.
@@ -99,11 +124,8 @@ class EnvpoolSource(HostSource):
             return EnvpoolPool(pool, self.spec)
 
     def film(self, act: Callable[..., Any], seed: int) -> Iterator[np.ndarray]:
-        with _quiet():
-            pool = load().make_gymnasium(
-                self.task, seed=[seed % 2**31], render_mode="rgb_array", **self.options
-            )
-            obs, over, ended, first = pool.reset()[0], False, False, False
+        pool = self._single(seed % 2**31, render_mode="rgb_array")
+        obs, over, ended, first = pool.reset()[0], False, False, False
         while not over:
             try:
                 yield pool.render()[0]

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import os
 import signal
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -25,20 +26,51 @@ def names() -> list[str]:
     return list(gymnasium.registry)
 
 
+def own_registration(name: str) -> Any:
+    """What a name was registered to make, unless it is one of gymnasium's."""
+    spec = gymnasium.spec(name)
+    return None if str(spec.entry_point).startswith("gymnasium.") else spec
+
+
+def refuse_raw_atari(name: str, no_envpool: Exception | None) -> None:
+    """A bare Atari name stands for a protocol, of which ale-py's environment has no part."""
+    if str(gymnasium.spec(name).entry_point).startswith("ale_py"):
+        raise ConfigError(
+            f"{name} gets its preprocessing from envpool, but {no_envpool or 'envpool lacks it'}. "
+            f"For ale-py's raw frames, name it gymnasium:{name}"
+        )
+
+
 class _Plain(gymnasium.Wrapper):
     """Keeps from a vector environment what it would trip on: infos that differ between
     environments, rewards with an axis, and a final observation that the reset overwrites."""
 
     def __init__(self, make: Callable[[], Any]) -> None:
         super().__init__(make())
+        self._integers = convert.integer_leaves(self.observation_space)
 
     def reset(self, **options: Any) -> Any:
-        return self.env.reset(**options)[0], {}
+        return self._checked(self.env.reset(**options)[0]), {}
 
     def step(self, action: Any) -> Any:
         obs, reward, terminated, truncated, _ = self.env.step(action)
         obs = copy.deepcopy(obs) if terminated or truncated else obs
-        return obs, np.asarray(reward).item(), bool(terminated), bool(truncated), {}
+        return self._checked(obs), np.asarray(reward).item(), bool(terminated), bool(truncated), {}
+
+    def _checked(self, obs: Any) -> Any:
+        for leaf in self._integers:
+            if (found := np.asarray(leaf.of(obs)).dtype).kind == "f":
+                raise ConfigError(
+                    f"{leaf.label} is {found}, but its space is {leaf.spec.dtype}; give the space "
+                    "a float type, or convert the values"
+                )
+        return obs
+
+
+def _time_limit(env: Any) -> int | None:
+    while isinstance(env, gymnasium.Wrapper) and not isinstance(env, gymnasium.wrappers.TimeLimit):
+        env = env.env
+    return getattr(env, "_max_episode_steps", None)
 
 
 def _in_worker(parent: int, make: Callable[[], Any]) -> Any:
@@ -58,22 +90,39 @@ class GymnasiumSource(HostSource):
             self.make: Any = functools.partial(gymnasium.make, gymnasium.spec(env), **options)
         else:
             self.make = functools.partial(env, **options)
+        self.name, self._made = f"gymnasium:{name}", weakref.WeakValueDictionary[int, Any]()
+        self._make_new().close()  # to compare the next one with
+        with self._make_new() as example:
+            space, limit = example.observation_space, _time_limit(example)
+            action = convert.action_space(example.action_space)
+        super().__init__(self.name, EnvSpec(convert.observation_space(space), action), space, limit)
+
+    def _make_new(self) -> Any:
+        name = self.name.removeprefix("gymnasium:")
         try:
-            example = self.make()
+            env = self.make()
         except (gymnasium.error.Error, ImportError, TypeError, KeyError) as error:
             reason = str(error).partition(" was raised from")[0]
             raise ConfigError(f"cannot make {name}: {reason}") from error
-        if not isinstance(example, gymnasium.Env):
+        if not isinstance(env, gymnasium.Env):
             raise ConfigError(
-                f"{name} should make one gymnasium.Env, but made a {type(example).__name__}"
+                f"{name} should make one gymnasium.Env, but made a {type(env).__name__}"
             )
-        with example:
-            observation = convert.observation_space(example.observation_space)
-            spec = EnvSpec(observation, convert.action_space(example.action_space))
-        super().__init__(f"gymnasium:{name}", spec)
+        if id(env.unwrapped) in self._made:
+            raise ConfigError(
+                f"{name} returned the same environment twice, so the copies would share one "
+                "simulator; make a new one in each call"
+            )
+        self._made[id(env.unwrapped)] = env.unwrapped
+        return env
+
+    def first_observation(self) -> Any:
+        with self.make() as env:
+            return env.reset(seed=0)[0]
 
     def open(self, seeds: Sequence[int]) -> "GymnasiumPool":
-        makers: list[Callable[[], Any]] = [functools.partial(_Plain, self.make)] * len(seeds)
+        make = self.make if self.processes else self._make_new
+        makers: list[Callable[[], Any]] = [functools.partial(_Plain, make)] * len(seeds)
         mode = AutoresetMode.SAME_STEP
         if self.processes:
             # Forking a process that runs JAX can deadlock.
@@ -143,10 +192,7 @@ class GymnasiumPool:
         self.vector.close(terminate=self.error is not None)
 
     def _actions(self, action: Any) -> np.ndarray:
-        space = self.vector.single_action_space
-        action = np.array(action, space.dtype)
-        # A float32 bound can lie just outside the float64 one that it stands for.
-        return action.clip(space.low, space.high) if hasattr(space, "low") else action
+        return np.array(action, self.vector.single_action_space.dtype)
 
     def _packed(self, result: Any) -> Result:
         obs, table = self.blank_result()

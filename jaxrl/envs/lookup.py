@@ -6,11 +6,10 @@ import re
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from jaxrl.config import Config
-from jaxrl.envs import atari, convert, envpool_pool, gymnasium_pool
+from jaxrl.envs import atari, convert, envpool_pool, gymnasium_pool, reading
 from jaxrl.envs.base import HostSource
 from jaxrl.envs.deferred import deferred
 from jaxrl.errors import ConfigError, unknown
-from jaxrl.spaces import Observation
 
 if TYPE_CHECKING:
     from jaxrl.envs.compiled import CompiledEnvs
@@ -48,6 +47,8 @@ def locate(env: Any) -> tuple[str, Any]:
             unavailable = error
             continue
         if name in known:
+            if back_end == "gymnasium" and not colon:
+                gymnasium_pool.refuse_raw_atari(name, unavailable)
             return back_end, name
         if back_end == "envpool":
             atari.refuse_random_skip(name, envpool_pool.games())
@@ -90,17 +91,7 @@ def find_env(config: Config) -> Source:
     else:
         source = gymnasium_pool.GymnasiumSource(env, options, config.env_processes)
 
-    observation = source.spec.observation
-    arrays = [leaf.spec for leaf in observation.leaves] or [observation]
-    if all(len(array.shape) != 3 for array in arrays):
-        config.refuse_unused("on observations without three axes", "channels")
-    elif config.channels is not None:
-        observation = _with_channels(observation, config.channels == "first")
-    mask = convert.find_mask(source.spec, config.action_mask)
-    source.spec = dataclasses.replace(source.spec, observation=observation, mask=mask)
+    spec = dataclasses.replace(source.spec, mask=convert.find_mask(source.spec, config.action_mask))
+    observation = reading.read(spec, source.space, source.first_observation, config)
+    source.spec = dataclasses.replace(spec, observation=observation)
     return source
-
-
-def _with_channels(spec: Observation, first: bool) -> Observation:
-    leaves = tuple(leaf._replace(spec=_with_channels(leaf.spec, first)) for leaf in spec.leaves)
-    return dataclasses.replace(spec, channels_first=first and len(spec.shape) == 3, leaves=leaves)

@@ -1,19 +1,78 @@
-"""gymnax's older step, with one `done` flag, as Craftax and other packages have it."""
+"""gymnax's older step, with one `done` flag, as Craftax, Navix and other packages have it."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxrl.envs.parameters import extended, time_limit
+
 ENVS = "jaxrl_envs"  # the name of the `vmap` axis that steps run under
-_LIMITS = ("max_steps_in_episode", "max_timesteps")
+BLIND = "jaxrl_blind"  # in a step's info: the episode was cut, and its final observation is unknown
+_TRIAL_EPISODES, _TRIAL_STEPS = 8, 10_000
 
 
 class Timed(NamedTuple):
     state: Any
     time: jax.Array
+
+
+class OneFlag:
+    """Gives such an environment today's six values.
+
+    A `done` at the step limit of its parameters is a truncation. The environment may reset in the
+    step that ends an episode, in the one after, or leave that to its caller.
+    """
+
+    def __init__(self, env: Any, params: Any, action: Any) -> None:
+        """`action` is any that the environment takes."""
+        self._env, self._direct = env, _only_steps_and_resets(env)
+        self._resets_late = not self._direct and _resets_a_step_late(env, params, action)
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+
+    def reset(self, key: jax.Array, params: Any) -> tuple[Any, Any]:
+        obs, state = self._env.reset(key, params)
+        return obs, Timed(state, jnp.int32(0))
+
+    def step(self, key: jax.Array, timed: Timed, action: jax.Array, params: Any) -> Any:
+        env, late, info = self._env, timed.time + 1 >= time_limit(params), {}
+        if self._direct:
+            key, reset_key = jax.random.split(key)
+            final, state, reward, done, _ = env.step_env(key, timed.state, action, params)
+            obs, state = _only_if(done, lambda: env.reset(reset_key, params), (final, state))
+        elif self._resets_late:
+            key, reset_key = jax.random.split(key)
+            final, last, reward, done, _ = env.step(key, timed.state, action, params)
+            obs, state = _only_if(
+                done, lambda: env.step(reset_key, last, action, params)[:2], (final, last)
+            )
+        else:
+            obs, state, reward, done, _ = env.step(key, timed.state, action, params)
+            final, info[BLIND] = _only_if(
+                jnp.logical_and(done, late),
+                lambda: self._final_observation(key, timed.state, action, params, obs),
+                (obs, False),
+            )
+        done = jnp.asarray(done, bool)
+        timed = Timed(state, jnp.where(done, 0, timed.time + 1).reshape(()))
+        return obs, timed, reward, done & ~late, done & late, info | {"final_observation": final}
+
+    def _final_observation(
+        self, key: jax.Array, state: Any, action: jax.Array, params: Any, like: Any
+    ) -> tuple[Any, Any]:
+        """What a reset has hidden, and whether it is still unknown.
+
+        The step is taken again under two later time limits. If the episode then goes on, and the
+        limit does not show in the observation, that is the one.
+        """
+        try:
+            one, two = (self._env.step(key, state, action, extended(params, x)) for x in (1, 2))
+            return _where(one[3], like, one[0]), jnp.any(one[3]) | ~_equal(one[0], two[0]).all()
+        except (TypeError, ValueError):  # the limit sets the size of some array
+            return like, True
 
 
 def _only_steps_and_resets(env: Any) -> bool:
@@ -24,44 +83,45 @@ def _only_steps_and_resets(env: Any) -> bool:
     return inspect.getattr_static(env, "step_env") is not vars(bases[0])["step_env"]
 
 
-class OneFlag:
-    """Gives such an environment today's six values.
-
-    A `done` at the step limit of its parameters is a truncation. Where `step` has to be called,
-    as for a wrapper, it hides the final observation, and the one before stands in for that.
+def _resets_a_step_late(env: Any, params: Any, action: Any) -> bool:
+    """Play a few episodes, and look for a clock: a part of the state that every reset sets alike,
+    that no step of the episode leaves so, and that the step after its end sets back.
     """
 
-    def __init__(self, env: Any, params: Any) -> None:
-        self._env, self._direct = env, _only_steps_and_resets(env)
-        self._limit = next((getattr(params, x) for x in _LIMITS if hasattr(params, x)), jnp.inf)
-        self.observation_space, self.action_space = env.observation_space, env.action_space
+    def play(key: jax.Array, other_key: jax.Array) -> Any:
+        start = jax.tree.map(jnp.asarray, env.reset(key, params)[1])
 
-    def reset(self, key: jax.Array, params: Any) -> tuple[Any, Any]:
-        obs, state = self._env.reset(key, params)
-        return obs, Timed(state if self._direct else (obs, state), jnp.int32(0))
+        def step(carry: Any) -> Any:
+            time, state, done, _, running, _ = carry
+            given = jax.random.fold_in(key, time), state, jnp.asarray(action)
+            _, state, _, ends, _ = env.step(*given, params)
+            state, back = _where(True, state, start), _equal(state, start)
+            return time + 1, state, jnp.any(ends), done, running & ~back, running & back
 
-    def step(self, key: jax.Array, timed: Timed, action: jax.Array, params: Any) -> Any:
-        if self._direct:
-            key, reset_key = jax.random.split(key)
-            final, state, reward, done, _ = self._env.step_env(key, timed.state, action, params)
-            obs, state = self._reset_if(done, reset_key, (final, state), params)
-        else:
-            final, state = timed.state
-            obs, state, reward, done, _ = self._env.step(key, state, action, params)
-            final, state = _where(done, final, obs), (obs, state)
-        done, late = jnp.asarray(done, bool), timed.time + 1 >= self._limit
-        timed = Timed(state, jnp.where(done, 0, timed.time + 1).reshape(()))
-        return obs, timed, reward, done & ~late, done & late, {"final_observation": final}
+        alike = _equal(start, env.reset(other_key, params)[1])
+        first = 0, start, False, False, alike, alike
+        *_, ended, _, clocks = lax.while_loop(lambda x: ~x[3] & (x[0] <= _TRIAL_STEPS), step, first)
+        return ended, clocks
 
-    def _reset_if(self, done: jax.Array, key: jax.Array, stepped: Any, params: Any) -> Any:
-        # Making a world can cost more than a step, so it waits until some episode ends.
-        stepped = jax.tree.map(jnp.asarray, stepped)
-        wanted = lax.psum(jnp.sum(done, dtype=jnp.int32), ENVS) > 0
-        return lax.cond(
-            wanted, lambda: _where(done, self._env.reset(key, params), stepped), lambda: stepped
-        )
+    with jax.core.eval_context():
+        keys = jax.random.split(jax.random.key(0), (2, _TRIAL_EPISODES))
+        ended, clocks = jax.device_get(jax.jit(jax.vmap(play))(*keys))
+    return bool(ended.any() and clocks[ended].all(0).any())
 
 
-def _where(flag: jax.Array, chosen: Any, other: Any) -> Any:
+def _only_if(flag: Any, make: Callable[[], Any], otherwise: Any) -> Any:
+    # Making a world can cost more than a step, so it waits until some environment needs it.
+    otherwise = jax.tree.map(jnp.asarray, otherwise)
+    wanted = lax.psum(jnp.sum(flag, dtype=jnp.int32), ENVS) > 0
+    return lax.cond(wanted, lambda: _where(flag, tuple(make()), otherwise), lambda: otherwise)
+
+
+def _where(flag: Any, chosen: Any, other: Any) -> Any:
     flag = jnp.reshape(flag, ())
     return jax.tree.map(lambda a, b: jnp.where(flag, a, b).astype(b.dtype), chosen, other)
+
+
+def _equal(one: Any, other: Any) -> jax.Array:
+    """A flag for each leaf."""
+    pairs = zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True)
+    return jnp.array([jnp.all(a == b) for a, b in pairs], bool)

@@ -37,8 +37,9 @@ class PolicyHead(nn.Module):
 
     @nn.compact
     def __call__(self, features: jax.Array, allowed: jax.Array | None = None) -> Distribution:
-        def dense(width: int) -> jax.Array:
-            return nn.Dense(width, kernel_init=nn.initializers.orthogonal(0.01))(features)
+        def dense(width: int, start: Any = 0) -> jax.Array:
+            kernel, bias = nn.initializers.orthogonal(0.01), nn.initializers.constant(start)
+            return nn.Dense(width, kernel_init=kernel, bias_init=bias)(features)
 
         if isinstance(self.space, Discrete):
             return Categorical(nn.log_softmax(masked(dense(self.space.n), allowed)))
@@ -47,7 +48,7 @@ class PolicyHead(nn.Module):
             # Padding ranks below masked options, so that even an empty mask gives a real one.
             padded = self.space.by_choice(scores, 2 * NEVER)
             return MultiCategorical(Categorical(nn.log_softmax(padded)))
-        mean = dense(self.space.size)
+        mean = dense(self.space.size, self.space.centre)
         if self.state_dependent_std:
             return Gaussian(mean, jnp.clip(dense(self.space.size), -20, 20))
         log_std = self.param("log_std", nn.initializers.zeros, (self.space.size,), jnp.float32)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 NEVER = -1e30  # the score of a masked action; finite, so that an empty mask gives no NaN
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
@@ -82,4 +83,5 @@ def masked(scores: jax.Array, allowed: jax.Array | None) -> jax.Array:
 
 def pick(values: jax.Array, index: jax.Array) -> jax.Array:
     """`values[..., index]`, as a masked sum: a gather's gradient is a slow scatter."""
-    return jnp.where(jnp.arange(values.shape[-1]) == index[..., None], values, 0).sum(-1)
+    options = lax.broadcast_to_rank(jnp.arange(values.shape[-1]), index.ndim + 1)
+    return jnp.where(options == index[..., None], values, 0).sum(-1)

@@ -23,24 +23,28 @@ def encode(
     stored = spec.observation.unpack(obs)
     leaves = {leaf.name: _array(leaf.spec, stored[leaf.name]) for leaf in spec.observation.leaves}
     if standardize is not None:
-        ends = np.cumsum([np.prod(leaf.spec.shape, dtype=int) for leaf in spec.vectors])
+        ends = np.cumsum([np.prod(leaf.spec.shape, dtype=int) for leaf in spec.numbers])
         parts = jnp.split(standardize(tracked(spec, obs)), ends[:-1].tolist(), -1)
-        for leaf, x in zip(spec.vectors, parts, strict=True):
+        for leaf, x in zip(spec.numbers, parts, strict=True):
             leaves[leaf.name] = x.reshape(leaves[leaf.name].shape)
     return leaves
 
 
 def tracked(spec: EnvSpec, obs: jax.Array) -> jax.Array:
-    """What a normalizer sees: all of an array, or a Dict's vectors side by side."""
+    """What a normalizer sees: all of an array, or a Dict's numbers side by side."""
     x = encode(spec, obs)
     if not spec.observation.leaves:
         return x
-    return jnp.concatenate([x[leaf.name].reshape(*obs.shape[:-1], -1) for leaf in spec.vectors], -1)
+    return jnp.concatenate([x[leaf.name].reshape(*obs.shape[:-1], -1) for leaf in spec.numbers], -1)
 
 
 def _array(spec: Observation, obs: jax.Array) -> jax.Array:
-    if spec.categories is not None:
-        return jax.nn.one_hot(obs - spec.categories.start, spec.categories.n, dtype=jnp.float32)
-    if spec.channels_first:
-        obs = jnp.moveaxis(obs, -3, -1)
-    return obs.astype(jnp.float32) * spec.scale
+    obs = spec.channels_last(obs)
+    if not spec.symbols:
+        return obs.astype(jnp.float32) * spec.scale
+    # Each channel becomes one channel for each of its values.
+    values = np.concatenate([x.start + np.arange(x.n, dtype=np.int32) for x in spec.symbols])
+    obs = obs if spec.has_channels else obs[..., None]
+    if len(spec.symbols) > 1:
+        obs = obs[..., np.repeat(np.arange(len(spec.symbols)), [x.n for x in spec.symbols])]
+    return (obs == values[(None,) * (obs.ndim - 1)]).astype(jnp.float32)

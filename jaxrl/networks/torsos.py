@@ -53,6 +53,9 @@ def _linear(x: jax.Array) -> jax.Array:
 
 
 def _images(x: jax.Array) -> jax.Array:
+    """(batch, height, width, channels). Stacked frames join the channels."""
+    if x.ndim == 5:
+        return jnp.moveaxis(x, 1, 3).reshape(x.shape[0], *x.shape[2:4], -1)
     return x[..., None] if x.ndim == 3 else x
 
 
@@ -145,10 +148,10 @@ def _for_leaves(network: Any, spec: Observation, options: Any) -> Branches:
     own: dict[str, Any] = {"pixels": "nature", "grid": "minatar"}
     if network != "per_leaf":
         own = dict.fromkeys(own, "impala" if network == "impala" else convs)
-    if (convs or network == "impala") and not any(leaf.spec.kind in own for leaf in spec.leaves):
+    if (convs or network == "impala") and not any(leaf.spec.layout in own for leaf in spec.leaves):
         raise ConfigError("a conv network needs an image among the observations; use network='mlp'")
     encoders = tuple(
-        _for_array(own.get(leaf.spec.kind, ()), leaf.spec, options, f"observations {leaf.name!r}")
+        _for_array(own.get(leaf.spec.layout, ()), leaf.spec, options, f"observations {leaf.name!r}")
         for leaf in sorted(spec.leaves, key=lambda leaf: leaf.name)
     )
     return Branches(layers[len(convs) :], options[0], options[1], encoders)

@@ -1,7 +1,7 @@
 a2c-cartpole:
   env: CartPole-v1
   total_steps: 1_000_000
-  lr: [[0, 1e-3], [1_000_000, 1e-4]]
+  lr: [[0%, 1e-3], [100%, 1e-4]]
   mark: 475
 
 a2c-minatar:
@@ -10,14 +10,14 @@ a2c-minatar:
   network: [128, 128]
   num_envs: 64
   rollout_length: 20
-  lr: [[0, 2e-3], [5_000_000, 1e-4]]
-  entropy_coef: [[0, 0.1], [5_000_000, 0.01]]
+  lr: [[0%, 2e-3], [100%, 1e-4]]
+  entropy_coef: [[0%, 0.1], [100%, 0.01]]
   mark: 15
 
 a2c-pong:
   env: Pong-v5
   total_steps: 10_000_000
-  lr: [[0, 7e-4], [20_000_000, 1e-5]]
+  lr: [[0%, 7e-4], [200%, 1e-5]]
   mark: 17.3
   reference: [17.3, SB3 zoo]
 

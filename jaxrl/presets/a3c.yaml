@@ -1,7 +1,7 @@
 a3c-cartpole:
   env: CartPole-v1
   total_steps: 600_000
-  lr: [[0, 7e-4], [600_000, 5e-5]]
+  lr: [[0%, 7e-4], [100%, 5e-5]]
   mark: 475
 
 a3c-pendulum:
@@ -9,8 +9,8 @@ a3c-pendulum:
   total_steps: 4_000_000
   num_envs: 64
   rollout_length: 32
-  lr: [[0, 7e-4], [3_000_000, 7e-4], [4_000_000, 1e-4]]
-  entropy_coef: [[0, 0.01], [3_000_000, 0]]
+  lr: [[0%, 7e-4], [75%, 7e-4], [100%, 1e-4]]
+  entropy_coef: [[0%, 0.01], [75%, 0]]
   mark: -300
 
 a3c-minatar:

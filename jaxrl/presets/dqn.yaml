@@ -1,9 +1,7 @@
 dqn-cartpole:
   env: CartPole-v1
   total_steps: 200_000
-  n_step: 5
-  huber_delta: null
-  lr: [[0, 1e-3], [200_000, 1e-5]]
+  lr: [[0%, 1e-3], [100%, 1e-5]]
   mark: 475
 
 dqn-minatar:
@@ -13,7 +11,7 @@ dqn-minatar:
   n_step: 5
   num_envs: 32
   batch_size: 128
-  lr: [[0, 1e-3], [1_000_000, 1e-4]]
+  lr: [[0%, 1e-3], [100%, 1e-4]]
   mark: 15
 
 # The speed run, for a GPU: four gradient steps for each step of the 32 environments.
@@ -29,7 +27,7 @@ dqn-pong:
   learning_starts: 8000
   target_mix: 0.04
   lr: 1e-3
-  epsilon: [[0, 1], [20_000, 0.002]]
+  epsilon: [[0%, 1], [3.3333%, 0.002]]
   mark: 18
 
 # Small frames and a small network: on a CPU, arithmetic is the limit.
@@ -42,8 +40,8 @@ dqn-pong-cpu:
   batch_size: 128
   replay_ratio: 8
   target_mix: 0.02
-  lr: [[0, 1e-3], [500_000, 1e-3], [800_000, 1e-4]]
-  epsilon: [[0, 1], [30_000, 0.01], [500_000, 0.002]]
+  lr: [[0%, 1e-3], [62.5%, 1e-3], [100%, 1e-4]]
+  epsilon: [[0%, 1], [3.75%, 0.01], [62.5%, 0.002]]
   mark: 18
 
 # CleanRL's settings for DQN.
@@ -62,7 +60,7 @@ dqn-atari:
   lr: 1e-4
   optimizer_eps: 1e-8
   max_grad_norm: null
-  epsilon: [[0, 1], [1_000_000, 0.01]]
+  epsilon: [[0%, 1], [10%, 0.01]]
   mark: 20.3
   reference: [20.3, CleanRL]
 
@@ -101,7 +99,7 @@ rainbow-atari:
   num_atoms: 51
   huber_delta: 1
   prioritized: true
-  priority_beta: [[0, 0.4], [50_000_000, 1]]
+  priority_beta: [[0%, 0.4], [100%, 1]]
   epsilon: 0
   learning_starts: 20_000
   target_period: 8000

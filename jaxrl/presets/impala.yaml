@@ -1,7 +1,7 @@
 impala-cartpole:
   env: CartPole-v1
   total_steps: 1_000_000
-  lr: [[0, 1e-3], [1_000_000, 1e-4]]
+  lr: [[0%, 1e-3], [100%, 1e-4]]
   mark: 475
 
 impala-atari:
@@ -11,7 +11,7 @@ impala-atari:
   num_envs: 64
   rollout_length: 20
   optimizer: adam
-  lr: [[0, 6e-4], [10_000_000, 1e-5]]
+  lr: [[0%, 6e-4], [100%, 1e-5]]
   mark: 18
 
 impala-breakout:

@@ -1,21 +1,21 @@
 ppo-cartpole:
   env: CartPole-v1
   total_steps: 300_000
-  lr: [[0, 1e-3], [300_000, 1e-4]]
+  lr: [[0%, 1e-3], [100%, 1e-4]]
   mark: 475
 
 ppo-pendulum:
   env: Pendulum-v1
   total_steps: 500_000
   gamma: 0.95
-  lr: [[0, 1e-3], [500_000, 1e-4]]
+  lr: [[0%, 1e-3], [100%, 1e-4]]
   mark: -200
 
 ppo-halfcheetah:
   env: envpool:HalfCheetah-v4
   total_steps: 1_000_000
   minibatch_size: 128
-  lr: [[0, 3e-4], [1_000_000, 1e-5]]
+  lr: [[0%, 3e-4], [100%, 1e-5]]
   mark: 1443
   reference: [1443, CleanRL]
 
@@ -32,8 +32,8 @@ ppo-minatar-breakout:
   num_envs: 64
   num_epochs: 2
   minibatch_size: 1024
-  lr: [[0, 3e-3], [10_000_000, 1e-4]]
-  entropy_coef: [[0, 0.2], [10_000_000, 0.01]]  # with less, Breakout settles into a short loop
+  lr: [[0%, 3e-3], [100%, 1e-4]]
+  entropy_coef: [[0%, 0.2], [100%, 0.01]]  # with less, Breakout settles into a short loop
   mark: 28
   reference: [28, gymnax]
 
@@ -58,7 +58,7 @@ ppo-minatar-spaceinvaders:
 ppo-pong:
   env: Pong-v5
   total_steps: 10_000_000
-  lr: [[0, 2.5e-4], [10_000_000, 1e-5]]
+  lr: [[0%, 2.5e-4], [100%, 1e-5]]
   mark: 20.4
   reference: [20.4, CleanRL]
 

@@ -107,11 +107,14 @@ class Replay:
         usable = self.slots - self.frame_stack  # the oldest slots only complete others' stacks
         if length > usable:
             raise ConfigError(f"{self.slots} slots cannot take {length} steps at once")
+        for name, given, kept in (("actions", steps.action, int), ("obs", steps.obs, self.dtype)):
+            if jnp.issubdtype(given.dtype, jnp.floating) and not jnp.issubdtype(kept, jnp.floating):
+                raise ConfigError(f"this replay stores {name} as integers, but got {given.dtype}")
         keep = jnp.ones((length, num_envs), bool) if keep is None else keep
         counts = jnp.cumsum(keep, 0, jnp.int32)
         rows, total = offset + jnp.arange(num_envs), len(buffer.size)
         env = jnp.where(keep, rows, total + jnp.arange(keep.size).reshape(keep.shape))
-        places = Places(env, (buffer.cursor[rows] + counts - 1) % self.slots)
+        places = Places(env, (buffer.cursor[rows][None] + counts - 1) % self.slots)
         added = lax.dynamic_update_slice(jnp.zeros(total, jnp.int32), counts[-1], (offset,))
 
         def put(array: jax.Array, values: jax.Array) -> jax.Array:
@@ -123,7 +126,7 @@ class Replay:
         if mass is not None and buffer.top_mass is not None:
             # Each write expires a slot further on, unless that is written now too. XLA copies the
             # leaves unless their writes are in order: hence one `put`, and zeros from the totals.
-            expires = jnp.where(counts + self.frame_stack > counts[-1], env, total)
+            expires = jnp.where(counts + self.frame_stack > counts[-1:], env, total)
             zeros = jnp.broadcast_to(jnp.minimum(mass[-1][rows], 0), env.shape)
             expired = expires, (places.slot + self.frame_stack) % self.slots, zeros
             written = *places, jnp.where(steps.first, 0, buffer.top_mass[rows])
@@ -174,7 +177,7 @@ class Replay:
             weight = jnp.where(mass > 0, (rarest / odds) ** beta, 0)
 
         # A window ends early with its episode, or at the newest slot.
-        ahead = jnp.arange(self.n_step)
+        ahead = _offsets(self.n_step, slot)
         window = (env[..., None], (slot[..., None] + ahead) % self.slots)
         newer = (buffer.cursor[env] - 1 - slot) % self.slots
         flags = buffer.flags[window]
@@ -230,15 +233,20 @@ class Replay:
 
     def _stack(self, buffer: Buffer, env: jax.Array, slot: jax.Array) -> jax.Array:
         """The slots of the frames that make up the observation at `slot`, oldest first."""
-        back = jnp.arange(self.frame_stack)
+        back = _offsets(self.frame_stack, slot)
         if self.frame_stack > 1:
-            flags = buffer.flags[env[..., None], (slot[..., None] - back[:-1]) % self.slots]
+            flags = buffer.flags[env[..., None], (slot[..., None] - back[..., :-1]) % self.slots]
             depth = _leading((flags & _CLEARED) == 0).sum(-1, dtype=jnp.int32, keepdims=True)
-            back = jnp.minimum(back[::-1], depth)
+            back = jnp.minimum(back[..., ::-1], depth)
         return (slot[..., None] - back) % self.slots
+
+
+def _offsets(count: int, like: jax.Array) -> jax.Array:
+    """0 to `count - 1`, along a new last axis of `like`."""
+    return lax.broadcast_to_rank(jnp.arange(count), like.ndim + 1)
 
 
 def _leading(mask: jax.Array) -> jax.Array:
     """True along the last axis until the first False."""
-    index = jnp.arange(mask.shape[-1])
-    return index < jnp.where(mask, len(index), index).min(-1, keepdims=True)
+    index = _offsets(mask.shape[-1], mask[..., 0])
+    return index < jnp.where(mask, index.size, index).min(-1, keepdims=True)

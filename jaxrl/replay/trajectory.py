@@ -24,7 +24,7 @@ class Trajectory(NamedTuple):
     reward: jax.Array
     terminated: jax.Array  # nothing follows: do not bootstrap
     truncated: jax.Array  # cut short: bootstrap from the final observation
-    valid: jax.Array  # False where the step only reset the environment
+    valid: jax.Array  # False where the step only reset the environment, or its result is unknown
     final_obs: jax.Array | None  # where each step led; None if that is always the next `obs`
     last_obs: jax.Array  # the `obs` after the last step
     cleared: jax.Array | None = None  # of frame stacks: the next `obs` shares no frame with this
@@ -63,6 +63,12 @@ class Trajectory(NamedTuple):
     @property
     def _following(self) -> jax.Array:
         return jnp.concatenate([self.obs[1:], self.last_obs[None]])
+
+    def outcome(self, values: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Rewards and terminations for estimating returns. A step that is not valid ends with
+        its own value, so the steps before it bootstrap from that and it adds no error.
+        """
+        return jnp.where(self.valid, self.reward, values), self.terminated | ~self.valid
 
     def steps(self) -> tuple[Steps, jax.Array | None]:
         """The arguments of `Replay.add` for this rollout."""

@@ -59,7 +59,8 @@ def translate(keys: Keys, changes: Settings) -> Config:
     settings |= _ALGORITHMS[algorithm](keys, spec, settings)
     if not settings["network"] and "network" not in changes:
         raise ConfigError("model.fcnet_hiddens: [] is not supported; it needs at least one layer")
-    config = as_config(settings, **changes).resolve(spec.traits, "cpu")
+    given = as_config(settings, **changes)
+    config = given.resolve(spec.traits, "cpu")
 
     found = _stop(keys, config, changes) | {"precision": "auto"}
     if algorithm in ("A2C", "A3C") or (algorithm == "IMPALA" and not keys.on_new_stack):
@@ -70,7 +71,11 @@ def translate(keys: Keys, changes: Settings) -> Config:
     keys.refuse_rest(algorithm)
     if "devices" not in changes:
         found["devices"] = sizes.devices(keys, config, gpus)
-    return config.replace(**{name: x for name, x in found.items() if name not in changes})
+    found = {name: x for name, x in found.items() if name not in changes}
+    # Shares of the run in `changes` wait for its length, which was not known above.
+    return config.replace(
+        **found | {x: getattr(given, x) for x in given.marked("traced") if x in changes}
+    )
 
 
 def _scheduled(keys: Keys, name: str, default: float) -> Any:
@@ -78,6 +83,10 @@ def _scheduled(keys: Keys, name: str, default: float) -> Any:
         return keys.take(name, t.Schedule, default)
     keys.no_effect(f"beside {name}_schedule", name)
     return schedule
+
+
+def _filters_observations(keys: Keys) -> bool:
+    return keys.choose("observation_filter", "NoFilter", "MeanStdFilter") == "MeanStdFilter"
 
 
 def _actor_critic(keys: Keys, spec: EnvSpec, lr: float, entropy: float, shared: bool) -> Settings:
@@ -88,14 +97,13 @@ def _actor_critic(keys: Keys, spec: EnvSpec, lr: float, entropy: float, shared: 
     keys.choose("exploration_config.type", "StochasticSampling")
     if not (continuous := isinstance(spec.action, Box)):
         keys.no_effect("on discrete actions", "model.free_log_std")
-    filtered = keys.choose("observation_filter", "NoFilter", "MeanStdFilter")
     return {
         "lr": _scheduled(keys, "lr", lr),
         "entropy_coef": _scheduled(keys, "entropy_coeff", entropy),
         "gae_lambda": keys.take("lambda", t.Fraction, 1.0),
         "shared_network": keys.take("model.vf_share_layers", bool, shared),
         "state_dependent_std": continuous and not keys.take("model.free_log_std", bool, False),
-        "normalize_obs": filtered == "MeanStdFilter",
+        "normalize_obs": _filters_observations(keys),
         "normalize_rewards": False,
     }
 
@@ -176,7 +184,6 @@ def _dqn(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
     if (length := max(given.fragment, n_step)) != given.fragment:
         keys.notes.append(f"rollout_fragment_length {given.fragment} is raised to n_step, {n_step}")
     rollout = given.envs * length
-    keys.choose("observation_filter", "NoFilter")
     keys.choose("model.use_lstm", False)
     keys.choose("exploration_config.type", "EpsilonGreedy")
     period = keys.take("target_network_update_freq", t.Whole, 500)
@@ -188,12 +195,15 @@ def _dqn(keys: Keys, spec: EnvSpec, common: Settings) -> Settings:
     if keys.has_value("exploration_config.epsilon_timesteps"):
         keys.no_effect("beside epsilon_timesteps", "exploration_fraction")
     span = round(horizon * keys.take("exploration_fraction", t.Weight, 0.1))
-    span = max(1, keys.take("exploration_config.epsilon_timesteps", t.Whole, span))
+    span = max(2, keys.take("exploration_config.epsilon_timesteps", t.Whole, span))
     head = keys.take("hiddens", t.Widths, [256])
     return _priorities(keys, horizon) | {
         "network": common["network"] or ([256] if head else []),  # RLlib's stand-in for no layers
         "head_layers": head,
         "layer_norm": False,
+        "normalize_obs": _filters_observations(keys),
+        "normalize_rewards": False,
+        "huber_delta": 1.0,
         "num_envs": given.envs,
         "rollout_length": length,
         "batch_size": given.batch,
@@ -228,7 +238,7 @@ def _priorities(keys: Keys, horizon: int) -> Settings:
         keys.no_effect(f"beside {steps}", share)
     first = keys.take(beta, t.Fraction, 0.4)
     last = keys.take(final, t.Fraction, first)
-    span = max(1, keys.take(steps, t.Whole, round(horizon * keys.take(share, t.Weight, 0.2))))
+    span = max(2, keys.take(steps, t.Whole, round(horizon * keys.take(share, t.Weight, 0.2))))
     return {
         "prioritized": True,
         "priority_alpha": keys.take(alpha, t.Fraction, 0.6),

@@ -1,4 +1,4 @@
-"""Refuse a replay buffer that cannot fit, before anything is compiled."""
+"""Refuse a network or a replay buffer that cannot fit, before anything is compiled."""
 
 import os
 from collections.abc import Sequence
@@ -8,6 +8,9 @@ import jax
 
 from jaxrl.agents.base import Agent
 from jaxrl.errors import ConfigError
+from jaxrl.spaces import EnvSpec
+
+MAX_ONE_HOT = 1_000_000  # inputs that the symbols of one observation become
 
 
 def host_memory() -> int:
@@ -20,6 +23,16 @@ def device_memory(device: Any) -> int | None:
         return (device.memory_stats() or {}).get("bytes_limit")
     except jax.errors.JaxRuntimeError:
         return None
+
+
+def check_inputs(spec: EnvSpec) -> None:
+    inputs = sum(leaf.spec.one_hot_size for leaf in spec.observation.arrays)
+    if inputs > MAX_ONE_HOT:
+        raise ConfigError(
+            f"the observation's symbols would become {inputs:,} one-hot inputs, each with its own "
+            f"weights, and the limit is {MAX_ONE_HOT:,}; describe the state by several smaller "
+            "symbols (MultiDiscrete), or set obs_kind='numbers' if it is a quantity"
+        )
 
 
 def check_capacity(agent: Agent, devices: Sequence[Any], on_host_env: bool) -> None:

@@ -47,7 +47,7 @@ def start(agent: Agent, axis: Axis, key: jax.Array, hyper: Any, first: Any) -> T
     learner, memory = agent.init(agent_key, at_step(hyper, step), count)
     actors = start_actors(agent, env_key, axis.index * count + jnp.arange(count), first)
     memory = agent.begin(memory, actors.obs)
-    last = {name: jnp.float32(jnp.nan) for name in _EPISODE_METRICS}
+    last = {name: jnp.float32(0) for name in _EPISODE_METRICS}
     return TrainState(step, hyper, learner, memory, actors, last)
 
 
@@ -144,11 +144,12 @@ def advance(
         done = agent.loops.in_blocks(block, updates, body, (state, zeros, clean))
     state, (metrics, totals), first = done
     metrics = jax.tree.map(lambda x: x / updates, metrics)
-    last, metrics = summarize(axis, state, begun, updates, metrics, totals, first)
+    last, metrics = summarize(agent, axis, state, begun, updates, metrics, totals, first)
     return state.replace(last_episodes=last), metrics
 
 
 def summarize(
+    agent: Agent,
     axis: Axis,
     state: TrainState,
     begun: Counter,
@@ -157,13 +158,18 @@ def summarize(
     totals: Metrics,
     first: jax.Array,
 ) -> tuple[Metrics, Any]:
-    """The state's `last_episodes` and the metrics, after a chunk that began at step `begun`."""
+    """The state's `last_episodes` and the metrics, after a chunk that began at step `begun`.
+
+    "known" says which metrics have a value. A NaN in their place would trip `jax_debug_nans`.
+    """
     first = faults.note(first, updates - 1, faults.found_in((), (), (), state.learner))
-    metrics, totals = axis.mean(metrics), axis.sum(totals)
+    (metrics, known), totals = agent.averaged(axis.mean(metrics)), axis.sum(totals)
     count = totals["episodes"]
     last = {
         name: jnp.where(count > 0, totals[name] / jnp.maximum(count, 1), state.last_episodes[name])
         for name in _EPISODE_METRICS
     }
-    ending: dict[str, Any] = {"step": state.step, "faults": (axis.min(first), begun)}
+    known |= dict.fromkeys(last, last["episode_length"] > 0)
+    ending: dict[str, Any] = {"step": state.step, "known": known}
+    ending["faults"] = axis.min(first), begun
     return last, metrics | last | {"episodes": count} | ending

@@ -143,7 +143,7 @@ class Rollout:
             reward=reward,
             terminated=steps.terminated,
             truncated=steps.truncated,
-            valid=steps.valid,
+            valid=steps.valid if steps.blind is None else steps.valid & ~steps.blind,
             final_obs=steps.final_obs,
             last_obs=last_obs,
             cleared=steps.cleared,

@@ -1,5 +1,6 @@
 """`make_train`: a config as a function from a key to a trained state."""
 
+import dataclasses
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from jaxrl.runners.compiled import CompiledTrain
 from jaxrl.runners.devices import Placement, idle_gpu_notice
 from jaxrl.runners.host import HostTrain
 from jaxrl.runners.train import Train
+from jaxrl.spaces import Observation
 
 
 def make_train(config: Config | Mapping[str, Any], axis_name: str | None = None) -> Train:
@@ -20,14 +22,25 @@ def make_train(config: Config | Mapping[str, Any], axis_name: str | None = None)
     With `axis_name`, the replicas of your `jax.pmap` over that name share one learner.
     """
     config = as_config(config)
+    return train_on(config, placement_of(config, axis_name))
+
+
+def placement_of(config: Config, axis_name: str | None = None) -> Placement:
     if config.platform is None and (notice := idle_gpu_notice()):
-        warnings.warn(notice, stacklevel=2)
-    return train_on(config, Placement(config, axis_name))
+        warnings.warn(notice, stacklevel=3)
+    return Placement(config, axis_name)
 
 
-def train_on(config: Config, placement: Placement) -> Train:
-    """The training of `config` on given devices."""
+def train_on(config: Config, placement: Placement, stored: Observation | None = None) -> Train:
+    """The training of `config` on given devices.
+
+    A run that resumes passes its `stored` observation, and goes on reading it as it did.
+    """
     with placement.as_default():
         source = find_env(config)
+        if stored is None:
+            source.refuse_ignored_options()
+        elif stored.unread == source.spec.observation.unread:
+            source.spec = dataclasses.replace(source.spec, observation=stored)
         runner: type[Train] = HostTrain if isinstance(source, HostSource) else CompiledTrain
         return (AsyncTrain if config.asynchronous else runner)(config, source, placement)

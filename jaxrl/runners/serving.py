@@ -48,7 +48,7 @@ class Server:
             (*parts, whole),
             donate_argnums=2,
         )
-        self._summarize = jax.jit(functools.partial(chunk.summarize, Axis()))
+        self._summarize = jax.jit(functools.partial(chunk.summarize, agent, Axis()))
 
     def lower(self, state: TrainState, like: Report) -> jax.stages.Lowered:
         report = self._placement.abstract(like, self._layout)
@@ -76,7 +76,8 @@ class Server:
             totals += [delivery.content.totals for delivery in deliveries]
             lags += [delivery.lag for delivery in deliveries if self._usable(delivery)]
 
-        means = jax.tree.map(lambda *x: np.mean(x, dtype=np.float32), *learned) | {
+        means = jax.tree.map(lambda *x: np.mean(x, dtype=np.float32), *learned)
+        pace = {
             "staleness": np.mean(lags, dtype=np.float32),
             "max_staleness": np.int32(max(lags)),
             "dropped": np.float32(1 - len(lags) / len(totals)),
@@ -85,7 +86,7 @@ class Server:
         total = jax.tree.map(lambda *x: np.sum(x, dtype=x[0].dtype), *totals)
         light = state.replace(memory=None, actors=None, host=None)
         last, summary = self._summarize(light, begun, updates, means, total, first)
-        return state.replace(last_episodes=last), summary
+        return state.replace(last_episodes=last), summary | pace
 
     def _update(self, state: TrainState, deliveries: Sequence[Delivery]) -> tuple[TrainState, Any]:
         """The metrics are None if every report was too stale."""

@@ -28,7 +28,7 @@ class TrainState(struct.PyTreeNode):
     learner: Any
     memory: Any
     actors: Actors
-    last_episodes: dict[str, jax.Array]  # reported again by a chunk in which no episode ends
+    last_episodes: dict[str, jax.Array]  # for a chunk in which none ends; 0 before the first
     host: Any = struct.field(pytree_node=False, default=None)  # live host environments
 
     @property

@@ -22,7 +22,7 @@ from jaxrl.envs.gymnasium_pool import GymnasiumSource
 from jaxrl.envs.lookup import Source
 from jaxrl.errors import ConfigError
 from jaxrl.runners import chunk, faults, hyper
-from jaxrl.runners.capacity import check_capacity
+from jaxrl.runners.capacity import check_capacity, check_inputs
 from jaxrl.runners.collect import Groups
 from jaxrl.runners.devices import Placement, platforms
 from jaxrl.runners.state import TrainState, partition
@@ -49,6 +49,7 @@ class Train(ABC):
         self.source, self.placement = source, placement
         self.config = config = config.resolve(source.spec.traits, placement.platform)
         config.check_devices(config.devices)
+        check_inputs(source.spec)
         self.agent = make_agent(config, source.spec, placement.platform)
         check_capacity(self.agent, placement.devices, isinstance(source, HostSource))
         if self.calls_back and "cpu" not in platforms():
@@ -106,6 +107,11 @@ class Train(ABC):
         metrics: dict[str, Any] = found if traced else jax.device_get(found)
         first, begun = metrics.pop("faults")
         metrics["finite"] = (first == faults.NONE).all()
+        xp, missing = (jnp if traced else np), np.float32("nan")
+        if traced and jax.config.values["jax_debug_nans"]:
+            missing = np.float32("inf")  # or the transform's result would count as a fault
+        for name, known in metrics.pop("known").items():
+            metrics[name] = xp.where(known, metrics[name], missing)
         if traced:
             return metrics | {"step": metrics["step"].approximate()}
         faults.check(first.tolist(), int(begun), self.config.rollout_size)

@@ -10,6 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from jaxrl.config.asynchronous import AsyncConfig
 from jaxrl.runners.train import Train
 from jaxrl.runs.metrics import Record
+from jaxrl.spaces import Leaf
 
 _SECONDS_PER_LINE = 10  # where there is no terminal to draw a bar in
 
@@ -34,13 +35,31 @@ def describe(train: Train, why: str = "") -> list[str]:
     for name in ("checkpoint_every", "eval_every"):
         if (getattr(config, name) or 0) % period:
             steps += f"; {name} waits for the next log point"
+    leaves = train.source.spec.observation.arrays
     mask = f", masked by {train.source.spec.mask!r}" if train.source.spec.mask else ""
     return [
         f"{config.agent} on {train.source.name}{mask}, seed {config.seed}",
+        f"observations: {'; '.join(_reading(train, leaf) for leaf in leaves)}",
         f"device: {len(devices)} x {devices[0].device_kind}, {config.precision}{why}",
         "; ".join([f"batch: {batch}", *train.agent.describe()]),
         f"steps: {steps}",
     ]
+
+
+def _reading(train: Train, leaf: Leaf) -> str:
+    """What a leaf was taken for, and what is done to it."""
+    spec = train.source.spec
+    if leaf.name == spec.mask:
+        return f"{leaf.name} is the mask"
+    steps = {
+        f"one-hot as {leaf.spec.one_hot_size:,} inputs": leaf.spec.symbols,
+        "divided by 255": leaf.spec.scale != 1 and not leaf.spec.symbols,
+        "standardized": train.config.normalize_obs and (not leaf.path or leaf in spec.numbers),
+    }
+    size = "x".join(map(str, leaf.spec.shape)) or "1"
+    image = " in an image" if leaf.spec.image and leaf.spec.kind != "pixels" else ""
+    what = f"{leaf.name} is " * bool(leaf.path) + f"{size} {leaf.spec.kind}{image}"
+    return ", ".join([what, *(step for step, done in steps.items() if done)])
 
 
 class Display:
@@ -73,7 +92,12 @@ class Display:
         if math.isfinite(record["episode_return"]):
             text += f"  return {record['episode_return']:,.1f}"
         if "eval_return" in record:
-            self.say(f"step {record['step']:,}: evaluation {record['eval_return']:,.1f}")
+            cut = (
+                f"; {record['eval_cut']} episodes were cut at eval_max_steps"
+                if "eval_cut" in record
+                else ""
+            )
+            self.say(f"step {record['step']:,}: evaluation {record['eval_return']:,.1f}{cut}")
         self.advance(record["step"], text)
 
     def advance(self, done: float, text: str) -> None:

@@ -2,6 +2,10 @@
 
 import contextlib
 import functools
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -25,13 +29,14 @@ from jaxrl.runs import statistics
 from jaxrl.spaces import EnvSpec
 
 MAX_EPISODES = 1_000_000
-MAX_EPISODE_STEPS = 200_000  # an environment without a time limit must not hang an evaluation
+_LEAST_CUT, _LATEST_CUT = 10_000, 200_000  # an endless episode must not hang an evaluation
 _STEPS_PER_CALL = 64
 
 
 class Evaluation(NamedTuple):
     returns: np.ndarray  # unclipped, over all lives
     lengths: np.ndarray
+    cut: np.ndarray  # which episodes had not ended at `eval_max_steps`, and count as far as that
 
     @property
     def mean_return(self) -> float:
@@ -43,12 +48,36 @@ class Evaluation(NamedTuple):
         low, high = statistics.interval(self.returns, statistics.mean).tolist()
         return low, high
 
+    @property
+    def cut_note(self) -> str:
+        """What to tell the user if episodes were cut; otherwise empty."""
+        if not self.cut.any():
+            return ""
+        return (
+            f"{self.cut.sum()} of {len(self.cut)} episodes had not ended after "
+            f"{self.lengths.max():,} steps (eval_max_steps), and were cut there"
+        )
+
+
+class Interrupted(Exception):
+    """An evaluation was asked to stop."""
+
 
 class Evaluator:
     """Each environment plays a fixed number of episodes: the first to end would be short ones."""
 
-    def __init__(self, agent: Agent, source: Source, episodes: int, sample: bool = False) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        source: Source,
+        episodes: int,
+        sample: bool = False,
+        max_steps: int | None = None,
+    ) -> None:
         self._source = source
+        own = source.time_limit or math.inf
+        usual = max(own, _LEAST_CUT) if own <= _LATEST_CUT else _LEAST_CUT
+        self._max_steps = max_steps or agent.config.eval_max_steps or usual
         count = min(episodes, 32 if isinstance(source, HostSource) else 256)
         self._quotas = [len(range(index, episodes, count)) for index in range(count)]
         acting = functools.partial(_acting, agent, sample)
@@ -64,33 +93,54 @@ class Evaluator:
                 )
             )
 
-    def __call__(self, learner: Any, key: jax.Array) -> Evaluation:
+    def __call__(
+        self, learner: Any, key: jax.Array, stop: Callable[[], Any] = lambda: False
+    ) -> Evaluation:
+        """Raises `Interrupted` as soon as `stop()` is true."""
         learner = jax.device_put(learner)  # once, not for every call
-        # Folded, so that these environments differ from those of a run with the same seed.
-        key, ids = jax.random.fold_in(key, 0xE7A1), jnp.arange(len(self._quotas))
-        if not isinstance(self._source, HostSource):
-            return self._score(self._play, learner, self._begin(key, ids))
-        with contextlib.closing(self._source.open(env_seeds(key, len(ids)))) as pool:
-            play = functools.partial(self._play, pool)
-            return self._score(play, learner, self._begin(key, ids, pool.reset()))
+        played: list[list[tuple[float, int, bool]]] = [[] for _ in self._quotas]
+        # An environment cannot be made to end its episode, so after a cut new ones play the rest.
+        for attempt in itertools.count():
+            left = np.array(self._quotas) - list(map(len, played))
+            if not left.any():
+                break
+            # Folded, so that these environments differ from those of a run with the same seed.
+            with self._playing(learner, jax.random.fold_in(key, 0xE7A1 + attempt)) as stretches:
+                while left.any():
+                    if stop():
+                        raise Interrupted
+                    ended, score, length = next(stretches)
+                    over = ended | (length >= self._max_steps)
+                    for time, env in zip(*np.nonzero(over & (left > 0)), strict=True):
+                        if left[env]:
+                            played[env].append(
+                                (score[time, env], length[time, env], not ended[time, env])
+                            )
+                            left[env] = left[env] - 1 if ended[time, env] else 0
+        returns, lengths, cut = zip(*itertools.chain(*played), strict=True)
+        return Evaluation(np.array(returns, float), np.array(lengths), np.array(cut))
 
-    def _score(self, play: Any, learner: Any, actors: Actors) -> Evaluation:
-        played: list[tuple[int, float, int]] = []
-        left = list(self._quotas)
-        while any(left):
-            actors, found = play(learner, actors)
-            ended, score, length = jax.device_get(found)
-            for time, env in zip(*np.nonzero(ended), strict=True):
-                if left[env]:
-                    left[env] -= 1
-                    played.append((env, score[time, env], length[time, env]))
-            if length.max() > MAX_EPISODE_STEPS:
-                raise ConfigError(
-                    f"an episode of {self._source.name} passed {MAX_EPISODE_STEPS:,} steps; give "
-                    "the environment a time limit"
-                )
-        _, returns, lengths = zip(*sorted(played, key=lambda game: game[0]), strict=True)
-        return Evaluation(np.array(returns, float), np.array(lengths))
+    @contextlib.contextmanager
+    def _playing(self, learner: Any, key: jax.Array) -> Iterator[Iterator[Episodes]]:
+        """Fresh environments, as an endless series of what each stretch of steps gave."""
+
+        def stretches(play: Any, actors: Actors) -> Iterator[Episodes]:
+            while True:
+                actors, found = play(learner, actors)
+                yield jax.device_get(found)
+
+        ids = jnp.arange(len(self._quotas))
+        if not isinstance(self._source, HostSource):
+            yield stretches(self._play, self._begin(key, ids))
+            return
+        with contextlib.closing(self._source.open(env_seeds(key, len(ids)))) as pool:
+            yield stretches(
+                functools.partial(self._play, pool), self._begin(key, ids, pool.reset())
+            )
+
+
+def same_spaces(one: EnvSpec, other: EnvSpec) -> bool:
+    return (one.observation.shape, one.action) == (other.observation.shape, other.action)
 
 
 def source_of(policy: Policy) -> Source:
@@ -103,8 +153,7 @@ def source_of(policy: Policy) -> Source:
         if is_own(value):
             raise ConfigError(f"this run used your own {value}; call load_policy(..., {name}=...)")
     source = find_env(config)
-    found, trained = source.spec, policy.agent.spec
-    if (found.observation.shape, found.action) != (trained.observation.shape, trained.action):
+    if not same_spaces(source.spec, policy.agent.spec):
         raise ConfigError(f"{source.name} does not have the spaces that the policy was trained on")
     return source
 
@@ -118,13 +167,24 @@ def episodes_for(spec: EnvSpec, episodes: int | None) -> int:
 
 
 def evaluate(
-    policy: Policy, episodes: int | None = None, seed: int = 0, sample: bool = False
+    policy: Policy,
+    episodes: int | None = None,
+    seed: int = 0,
+    sample: bool = False,
+    max_steps: int | None = None,
 ) -> Evaluation:
-    """Play fresh, whole episodes (100, or 30 on Atari) with the best actions, or sampled ones."""
+    """Play fresh, whole episodes (100, or 30 on Atari) with the best actions, or sampled ones.
+
+    `max_steps` takes the place of the config's `eval_max_steps`.
+    """
+    max_steps = Config.checked("eval_max_steps", max_steps)
     episodes = episodes_for(policy.agent.spec, episodes)
     with jax.default_device(policy.device):
-        evaluator = Evaluator(policy.agent, source_of(policy), episodes, sample)
-        return evaluator(policy.learner, jax.random.key(Config.checked("seed", seed)))
+        evaluator = Evaluator(policy.agent, source_of(policy), episodes, sample, max_steps)
+        result = evaluator(policy.learner, jax.random.key(Config.checked("seed", seed)))
+    if result.cut_note:
+        warnings.warn(result.cut_note, stacklevel=2)
+    return result
 
 
 def _acting(agent: Agent, sample: bool, learner: Any) -> Act:

@@ -15,14 +15,16 @@ import numpy as np
 
 from jaxrl.config import Config
 from jaxrl.config.files import to_dict
-from jaxrl.errors import ConfigError
+from jaxrl.errors import ConfigError, NonFiniteError
 from jaxrl.runners import cluster
 from jaxrl.runners.state import TrainState
+from jaxrl.runs import identity
+from jaxrl.runs.evaluation import Interrupted
 from jaxrl.runs.metrics import History, MetricsLog, Record
 from jaxrl.runs.programs import Programs
 from jaxrl.runs.signals import StopRequests
 from jaxrl.runs.stopping import RULES, rule_met
-from jaxrl.runs.storage import checkpoint, directory, series
+from jaxrl.runs.storage import checkpoint, directory, score, series
 
 Callback = Callable[[Record], Any]
 """Gets each log point's metrics. Returning True stops the run."""
@@ -53,15 +55,22 @@ class Job(contextlib.ExitStack):
     """Inside its `with` block: `claim`, `load`, then `note` each chunk until it has `ended`.
 
     Attributes:
-        ended: Why it trains no further: a setting's name, "callback", "signal" or "divergence".
+        ended: Why it trains no further: a setting's name, "callback", "signal", "divergence", or
+            "evaluation" if one raised.
     """
 
     def __init__(
-        self, given: Config, path: Path, programs: Programs, callback: Callback | None = None
+        self,
+        given: Config,
+        path: Path,
+        programs: Programs,
+        callback: Callback | None = None,
+        same_code: bool = False,
     ) -> None:
         super().__init__()
-        self.given, self.path, self.train = given, path, programs.train(given)
-        self._programs, self._callback = programs, callback
+        self.given, self.path = given, path
+        self._programs, self._callback, self._same_code = programs, callback, same_code
+        self._recognize()
         self.writes = self.train.placement.leads
         self.ended: str | None = None
         self.step = self.signal = 0
@@ -69,23 +78,23 @@ class Job(contextlib.ExitStack):
         self._notes: dict[str, Any] = {"elapsed": 0.0, "best": None}  # saved with the state
         self._best_learner: Any = None
 
-    def recognize(self) -> dict[str, Any] | None:
-        """The directory's record. Takes over what its first start decided; refuses another run."""
-        if earlier := directory.read_record(self.path):
-            config = directory.continued(self.path, earlier, self.train, self.given)
-            if config != self.train.config:
-                self.train = self._programs.train(config)
-        return earlier
+    def _recognize(self) -> None:
+        """Take over what the directory's first start decided, or refuse it as another run's."""
+        self._earlier = directory.read_record(self.path)
+        self.train = identity.continued(
+            self.path, self._earlier, self.given, self._programs, self._same_code
+        )
 
     def claim(self) -> None:
         if self.writes:
             self.enter_context(directory.locked(self.path))
         self._check_alike(to_dict(self.train.config), "config")
-        self._earlier = self.recognize()
+        self._recognize()  # another process may have used the directory meanwhile
 
     def load(self) -> TrainState:
         """The newest intact checkpoint, or the start if there is none."""
         train, key = self.train, jax.random.key(self.train.config.seed)
+        objects = identity.fingerprint_of(train)
         if series.checkpoints(self.path):
             state = series.newest_intact(self.path, lambda x: self._restore(x, key), warnings.warn)
         else:
@@ -93,7 +102,8 @@ class Job(contextlib.ExitStack):
         self.step = int(state.step)
         self._check_alike(self.step, f"{self.path}, on a shared file system")
         if self.writes:
-            directory.write_record(self.path, train, self.given, self._earlier)
+            directory.write_record(self.path, train, self.given, objects, self._earlier)
+            self.callback(self._forget_what_changed, objects)
             series.set_aside_after(self.path, self.step)
         log = (MetricsLog if self.writes else History)(self.path, self.step)
         self.log: History = self.enter_context(contextlib.closing(log))
@@ -103,6 +113,13 @@ class Job(contextlib.ExitStack):
         self.ended = "total_steps" if finished else rule_met(train.config, log.records)
         self.start_clock()
         return state
+
+    def _forget_what_changed(self, before: dict[str, str]) -> None:
+        """What the run itself has changed, such as a counter in a closure, is no setting."""
+        after = identity.fingerprint_of(self.train)
+        steady = {path: text for path, text in before.items() if after.get(path) == text}
+        if steady != before:
+            directory.write_record(self.path, self.train, self.given, steady, self._earlier)
 
     def compile(self, state: TrainState) -> None:
         """XLA lets go of the interpreter, so the log's slow imports cost nothing meanwhile."""
@@ -139,15 +156,14 @@ class Job(contextlib.ExitStack):
         record: Record = {"step": self.step, "elapsed": self._notes["elapsed"]}
         record["steps_per_second"] = (self.step - before) / seconds
         record |= {name: value.item() for name, value in metrics.items() if name != "finite"}
+        failure = None
         if config.eval_every and (self.step >= config.total_steps or crossed(config.eval_every)):
-            key = jax.random.fold_in(jax.random.key(config.seed), self.step % 2**32)
-            evaluator = self._programs.evaluator(self.train, config.eval_episodes)
-            record["eval_return"] = evaluator(view.learner(), key).mean_return
+            failure = self._evaluate(record, view, stop)
         self._keep_if_best(record, view)
         self.log.write(record)
         self._saver.check()
 
-        asked, error = self._call_back()
+        asked, error = (True, failure) if failure else self._call_back()
         due = now - self._last_save >= (config.checkpoint_seconds or math.inf)
         rule = _RULES.index(rule_met(config, self.log.records))
         self.signal, timed, rule, quits = self._agree(stop.received, due, rule, asked)
@@ -157,13 +173,35 @@ class Job(contextlib.ExitStack):
             self._saver.save(view.state(), dict(self._notes), self._best_learner)
             self._last_save = time.perf_counter()
         if error is not None:
+            self.ended = "evaluation" if failure else self.ended
             raise error
         return record
 
-    def abandon(self) -> None:
+    def _evaluate(self, record: Record, view: View, stop: StopRequests) -> Exception | None:
+        """Add the score to `record`. An error is returned, to be raised once the run is saved."""
+        config = self.train.config
+        key = jax.random.fold_in(jax.random.key(config.seed), self.step % 2**32)
+        try:
+            evaluator = self._programs.evaluator(self.train, config.eval_episodes)
+            result = evaluator(view.learner(), key, lambda: stop.received)
+        except Interrupted:
+            return None
+        except Exception as error:
+            error.add_note(
+                f"It was raised by an evaluation. The run is saved at step {self.step:,}."
+            )
+            return error
+        record["eval_return"] = result.mean_return
+        if result.cut.any():
+            record["eval_cut"] = int(result.cut.sum())
+        return None
+
+    def abandon(self, error: NonFiniteError) -> None:
         """End a run that has met NaN. What it saved before stays."""
         self.ended = "divergence"
         self.wait_for_save()
+        if self.writes:
+            score.write(self.path, self.train.config, None, error=str(error))
 
     def wait_for_save(self) -> None:
         self._saver.check(wait=True)
@@ -180,7 +218,7 @@ class Job(contextlib.ExitStack):
 
     def _restore(self, folder: Path, key: jax.Array) -> TrainState:
         notes = checkpoint.read_manifest(folder)
-        state = checkpoint.restore_state(folder, self.train.init(key))
+        state = checkpoint.restore_state(folder, self.train.init(key), settings="new")
         like = state.learner.for_acting()
         self._best_learner = notes["best"] and checkpoint.read_acting_learner(folder, like, True)
         self._notes = {name: notes[name] for name in self._notes}
@@ -188,11 +226,11 @@ class Job(contextlib.ExitStack):
 
     def _keep_if_best(self, record: Record, view: View) -> None:
         measure = "eval_return" if self.train.config.eval_every else "episode_return"
-        best, score = self._notes["best"], record.get(measure, math.nan)
-        fresh = math.isfinite(score) and (measure == "eval_return" or record["episodes"] > 0)
+        best, found = self._notes["best"], record.get(measure, math.nan)
+        fresh = math.isfinite(found) and (measure == "eval_return" or record["episodes"] > 0)
         # Scores by another measure, from before evaluation was switched on or off, do not compare.
-        if fresh and (best is None or score >= best.get(measure, -math.inf)):
-            self._notes["best"] = {measure: score, "step": record["step"]}
+        if fresh and (best is None or found >= best.get(measure, -math.inf)):
+            self._notes["best"] = {measure: found, "step": record["step"]}
             self._best_learner = view.learner()
 
     def _agree(self, *flags: int) -> list[int]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxrl.agents.policy import Policy
 from jaxrl.config import Config, as_config
+from jaxrl.errors import NonFiniteError
 from jaxrl.runners.state import TrainState
 from jaxrl.runs.console import Display, describe
 from jaxrl.runs.job import Callback, Job
@@ -37,16 +38,18 @@ def run(
     *,
     callback: Callback | None = None,
     quiet: bool = False,
+    same_code: bool = False,
 ) -> Result:
     """Train from `config.seed` in `run_dir`, or resume if it holds this run.
 
     `callback` gets the metrics of each log point, and stops the run by returning True. If it
     raises, the run is saved first. On SIGINT, SIGTERM or SIGUSR1 it saves, then raises
-    KeyboardInterrupt or SystemExit.
+    KeyboardInterrupt or SystemExit. `same_code` resumes although your own environment, network,
+    optimizer or loss has changed, for a change that is no new experiment.
     """
     began, path = time.perf_counter(), Path(run_dir).expanduser().resolve()
     given, why = place(as_config(config), directory.read_record(path))
-    job = Job(given, path, Programs(), callback)
+    job = Job(given, path, Programs(), callback, same_code)
     with job.train.placement.as_default(), job:
         job.claim()
         train, display = job.train, Display(job.train.config.total_steps, quiet or not job.writes)
@@ -58,7 +61,11 @@ def run(
             job.compile(state)
             display.say(f"started and compiled in {time.perf_counter() - began:.1f} s")
             with StopRequests() as stop, display:
-                state = job.train_alone(state, stop, display.show)
+                try:
+                    state = job.train_alone(state, stop, display.show)
+                except NonFiniteError as error:
+                    job.abandon(error)
+                    raise
                 job.wait_for_save()
             if number := job.signal or stop.received:
                 leave(number, display.say, f"step {job.step:,}")

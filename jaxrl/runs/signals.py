@@ -1,13 +1,26 @@
 """Turn SIGINT, SIGTERM and SIGUSR1 into a request to stop after the current chunk."""
 
+import contextlib
+import contextvars
 import os
 import signal
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+_OWNS_PROCESS = contextvars.ContextVar("owns_process", default=False)
+
+
+@contextlib.contextmanager
+def as_command() -> Iterator[None]:
+    """Inside it, a second SIGINT ends the process. Elsewhere, that may be someone's notebook."""
+    token = _OWNS_PROCESS.set(True)
+    try:
+        yield
+    finally:
+        _OWNS_PROCESS.reset(token)
 
 
 def leave(number: int, say: Callable[[str], None], saved: str) -> NoReturn:
@@ -22,6 +35,7 @@ class StopRequests:
     def __init__(self) -> None:
         self.received = 0  # the signal's number
         self._active = threading.current_thread() is threading.main_thread()
+        self._may_exit, self._interrupted = _OWNS_PROCESS.get(), False
 
     def __enter__(self) -> Self:
         if self._active:
@@ -50,10 +64,14 @@ class StopRequests:
 
     def _note(self, number: int, _: Any) -> None:
         self.received = number
+        if number == signal.SIGINT:
+            again, self._interrupted = self._interrupted, True
+            if again:
+                raise KeyboardInterrupt
 
     def _watch(self) -> None:
         interrupts = 0
         while heard := self._ear.recv(1):
             interrupts += heard[0] == signal.SIGINT
-            if interrupts == 2:
+            if interrupts == 2 and self._may_exit:
                 os._exit(128 + signal.SIGINT)

@@ -21,4 +21,4 @@ def interval(samples: np.ndarray, average: Callable[[np.ndarray], np.ndarray]) -
     """The low and the high end of a 95% percentile bootstrap interval of `average`."""
     rng, count = np.random.default_rng(0), samples.shape[-1]
     again = [average(samples[..., rng.integers(count, size=count)]) for _ in range(_RESAMPLES)]
-    return np.quantile(again, (0.025, 0.975), axis=0)
+    return np.quantile(again, (0.025, 0.975), axis=0, method="nearest")  # some may be infinite

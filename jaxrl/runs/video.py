@@ -1,5 +1,6 @@
 """One episode of a policy as an animated GIF."""
 
+import contextlib
 import itertools
 import os
 from typing import Any
@@ -10,8 +11,9 @@ from PIL import Image
 
 from jaxrl.agents.policy import Policy
 from jaxrl.config import Config
-from jaxrl.errors import ConfigError
-from jaxrl.runs.evaluation import source_of
+from jaxrl.envs.lookup import Source, find_env
+from jaxrl.errors import ConfigError, NoPicture
+from jaxrl.runs.evaluation import same_spaces, source_of
 from jaxrl.runs.loading import new_file
 
 MAX_FRAMES = 3000
@@ -30,6 +32,24 @@ def record_video(policy: Policy, path: str | os.PathLike[str], seed: int = 0) ->
         return np.asarray(action)[0]
 
     with jax.default_device(policy.device):
-        frames = source_of(policy).film(act, Config.checked("seed", seed))
-        images = [Image.fromarray(x).quantize() for x in itertools.islice(frames, MAX_FRAMES)]
+        source = source_of(policy)
+        frames = itertools.islice(source.film(act, Config.checked("seed", seed)), MAX_FRAMES)
+        try:
+            images = [Image.fromarray(x).quantize() for x in frames]
+        except NoPicture as error:
+            raise ConfigError(f"{error}{_other_way(source)}") from None
     images[0].save(path, save_all=True, append_images=images[1:], duration=40, loop=0)
+
+
+def _other_way(source: Source) -> str:
+    """Name a back end that has the same task and can draw it, if one is installed."""
+    task = source.name.partition(":")[2]
+    for twin in (f"envpool:{task}", f"gymnasium:{task}"):
+        with contextlib.suppress(ConfigError):
+            other = find_env(Config(env=twin))
+            if (
+                same_spaces(other.spec, source.spec)
+                and next(other.film(lambda *_: None, 0)) is not None
+            ):
+                return f"; {twin} is the same task and has one, and eval takes it with --env"
+    return ""

@@ -12,10 +12,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from jaxrl.config import AGENTS
+from jaxrl.config.files import plain
 from jaxrl.errors import ConfigError, unknown
-from jaxrl.runs import statistics
+from jaxrl.runs import fingerprint, statistics
 from jaxrl.runs.metrics import read_log
-from jaxrl.runs.storage import atomic, directory
+from jaxrl.runs.storage import atomic, directory, score
 
 _AXES = {"steps": ("step", "environment steps"), "time": ("elapsed", "seconds of training")}
 _FORMATS = (".png", ".svg", ".pdf")
@@ -29,14 +30,28 @@ class Curve(NamedTuple):
     settings: dict[str, Any]
     runs: dict[int, np.ndarray]  # by seed, each (2, log points): x and y
     first: Path
+    objects: fingerprint.Fingerprint
+    diverged: set[int]  # seeds; such a run may have no log point
 
-    def band(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """x, the IQM, and its interval. A run that ended early keeps its last value."""
-        runs = self.runs.values()
-        start, end = max(run[0, 0] for run in runs), max(run[0, -1] for run in runs)
+    def band(self, worst: float = -np.inf) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """x, the IQM, and its interval. A run that ended early keeps its last value, unless it
+        diverged: then it counts as `worst`.
+        """
+        logged = [run for run in self.runs.values() if run.size]
+        start, end = max(run[0, 0] for run in logged), max(run[0, -1] for run in logged)
         x = np.linspace(start, end, _POINTS)
-        values = np.stack([np.interp(x, *run) for run in runs], -1)
+        values = np.full((_POINTS, len(self.runs)), worst)
+        for column, (seed, run) in enumerate(self.runs.items()):
+            if run.size:
+                values[:, column] = np.interp(x, *run)
+                if seed in self.diverged:
+                    values[x >= run[0, -1], column] = worst
         return x, statistics.iqm(values), statistics.interval(values, statistics.iqm)
+
+    @property
+    def tally(self) -> str:
+        failed = f", {len(self.diverged)} diverged" if self.diverged else ""
+        return f"{len(self.runs)} run{'s' * (len(self.runs) > 1)}{failed}"
 
 
 def plot(
@@ -65,12 +80,14 @@ def plot(
     colours: dict[str, Any] = {}
     for number, (env, group) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, number)
+        seen = np.concatenate([run[1] for curve in group for run in curve.runs.values()])
+        worst = (max if "loss" in metric else min)(seen, default=0)
         for curve, label in zip(group, _labels(group), strict=True):
             colour = colours.setdefault(label, colormaps["tab10"](len(colours) % 10))
             style = ("-", "--", ":")[list(colours).index(label) // 10 % 3]
-            at, middle, (low, high) = curve.band()
-            count = f"{len(curve.runs)} run{'s' * (len(curve.runs) > 1)}"
-            axes.plot(at, middle, style, color=colour, label=_literal(f"{label} ({count})"))
+            drawn = any(run.size for run in curve.runs.values())
+            at, middle, (low, high) = curve.band(worst) if drawn else ([], [], ([], []))
+            axes.plot(at, middle, style, color=colour, label=_literal(f"{label} ({curve.tally})"))
             axes.fill_between(at, low, high, color=colour, alpha=0.2, linewidth=0)
         y_label = f"{metric.replace('_', ' ')} (IQM, 95% interval)"
         axes.set(title=_literal(env), xlabel=x_label, ylabel=_literal(y_label))
@@ -87,18 +104,25 @@ def read_curves(dirs: Iterable[Folder], column: str, metric: str) -> list[Curve]
     curves: list[Curve] = []
     known: set[str] = set()
     for run_dir in dict.fromkeys(found for folder in dirs for found in directory.find(folder)):
-        config = (directory.read_record(run_dir) or {})["config"]
+        record = directory.read_record(run_dir) or {}
+        config, objects = record["config"], record.get("objects", {})
         fields = AGENTS[config["agent"]].fields()
+        # A run from before a setting existed has its default.
+        config = {name: plain(field.default) for name, field in fields.items()} | config
         settings = {x: config[x] for x in config if x != "seed" and not fields[x].metadata["free"]}
-        records = read_log(run_dir)
+        records, seed, diverged = read_log(run_dir), config["seed"], score.diverged(run_dir)
         known.update(*records)
-        if points := [(record[column], record[metric]) for record in records if metric in record]:
-            # Two runs of one seed differ in something that is not stored, such as a lambda.
-            alike = (x for x in curves if x.settings == settings and config["seed"] not in x.runs)
-            if (curve := next(alike, None)) is None:
-                curves.append(curve := Curve(settings, {}, run_dir))
-            curve.runs[config["seed"]] = np.array(points).T
-    if not curves:
+        points = [(record[column], record[metric]) for record in records if metric in record]
+        if not points and not diverged:
+            continue
+        # Two runs of one seed differ in something that is not stored.
+        alike = (x for x in curves if x.settings == settings and seed not in x.runs)
+        curve = next((x for x in alike if not fingerprint.differences(x.objects, objects)), None)
+        if curve is None:
+            curves.append(curve := Curve(settings, {}, run_dir, objects, set()))
+        curve.runs[seed] = np.array(points).reshape(-1, 2).T
+        curve.diverged.update([seed] * diverged)
+    if metric not in known:
         raise unknown("metric", metric, known) if known else ConfigError("nothing is logged yet")
     return curves
 

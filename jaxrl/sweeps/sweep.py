@@ -14,7 +14,7 @@ from jaxrl.runs.console import Display
 from jaxrl.runs.job import Job
 from jaxrl.runs.programs import Programs
 from jaxrl.runs.signals import StopRequests, leave
-from jaxrl.sweeps import scoring, table
+from jaxrl.sweeps import table
 from jaxrl.sweeps.workers import Workers
 
 
@@ -45,6 +45,7 @@ def run_trials(
     episodes: int | None = None,
     at_once: int | None = None,
     quiet: bool = False,
+    same_code: bool = False,
 ) -> Sweep:
     """Train, evaluate and compare runs in folders of `run_dir`. Calling it again resumes them.
 
@@ -52,6 +53,7 @@ def run_trials(
         episodes: Of each final evaluation: 100, or 30 on Atari.
         at_once: The most runs in one `vmap`. By default 1 on a CPU, and otherwise as many as fit.
         quiet: Show neither progress nor the table.
+        same_code: As for `run`.
     """
     path, programs = Path(run_dir).expanduser().resolve(), Programs()
     if at_once is not None and (not isinstance(at_once, int) or at_once < 1):
@@ -63,15 +65,15 @@ def run_trials(
         if count > 1:
             raise ConfigError(f"{count} runs would share the folder {folder}; a value is repeated")
     # Every mistake shows before the first run starts.
-    jobs = [Job(trial.config, path / trial.folder, programs) for trial in trials]
-    for job in jobs:
-        job.recognize()
+    jobs = [
+        Job(trial.config, path / trial.folder, programs, same_code=same_code) for trial in trials
+    ]
 
     progress, stop = _Progress(jobs, path, quiet), StopRequests()
     workers = Workers(programs, stop, episodes, progress.report)
     groups: dict[int, list[Job]] = {}
     for job in jobs:
-        if scoring.read(job, workers.episodes(job)):
+        if workers.stored_score(job):
             progress.skip(job)
         else:
             groups.setdefault(id(job.train.source), []).append(job)
@@ -83,11 +85,14 @@ def run_trials(
                 workers.train(group, at_once)
     if stop.received:
         leave(stop.received, progress.display.say, "every run")
+    if workers.failures:
+        raise workers.failures[0]
 
     runs = []
     for trial, job in zip(trials, jobs, strict=True):
-        score = (scoring.read(job, workers.episodes(job)) or {})["mean_return"]
-        runs.append(table.Outcome(trial.labels, job.train.config, job.path, score))
+        found = workers.stored_score(job) or {}
+        scored = found["mean_return"], found.get("cut", 0)
+        runs.append(table.Outcome(trial.labels, job.train.config, job.path, *scored))
     rows = table.summarize(runs)
     table.write_csv(path / "summary.csv", rows)
     if not quiet:
@@ -107,9 +112,9 @@ class _Progress:
     def skip(self, job: Job) -> None:
         self._done += job.train.config.total_steps
 
-    def report(self, job: Job, error: str | None) -> None:
-        if error:
-            self.display.say(f"{job.path.relative_to(self._path)} diverged: {error}")
+    def report(self, job: Job, news: str | None) -> None:
+        if news:
+            self.display.say(f"{job.path.relative_to(self._path)} {news}")
         step = job.step if job.ended in (None, "signal") else job.train.config.total_steps
         with self._lock:
             self._done, self._steps[job] = self._done + step - self._steps[job], step

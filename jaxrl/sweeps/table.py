@@ -25,21 +25,29 @@ class Outcome(NamedTuple):
     config: Config
     run_dir: Path
     score: float | None  # the final policy's mean return; None if the run diverged
+    cut: int = 0  # how many of those episodes were cut at `eval_max_steps`
 
 
 def summarize(outcomes: Sequence[Outcome]) -> list[Row]:
-    """A row per setting: its labels, counts, and the IQM with its interval, and the mean."""
+    """A row per setting: its labels, counts, and the IQM with its interval, and the mean.
+
+    A run that diverged ranks below every score. Leaving it out would reward failure.
+    """
     groups: dict[Path, list[Outcome]] = {}
+    any_cut = any(run.cut for run in outcomes)
     for outcome in outcomes:
         groups.setdefault(outcome.run_dir.parent, []).append(outcome)
     labels = dict.fromkeys(name for outcome in outcomes for name in outcome.labels)
     rows = []
     for group in groups.values():
-        scores = np.array([run.score for run in group if run.score is not None])
-        row = labels | group[0].labels | {"runs": len(group), "diverged": len(group) - len(scores)}
+        scores = np.array([-np.inf if run.score is None else run.score for run in group])
+        row = (
+            labels | group[0].labels | {"runs": len(group), "diverged": int(np.isinf(scores).sum())}
+        )
+        if any_cut:
+            row["cut_episodes"] = sum(run.cut for run in group)
         row |= dict.fromkeys(_SCORES)
-        if len(scores):
-            row |= {"iqm": float(statistics.iqm(scores)), "mean": float(scores.mean())}
+        row |= {"iqm": float(statistics.iqm(scores)), "mean": float(scores.mean())}
         if len(scores) > 1:
             row["low"], row["high"] = statistics.interval(scores, statistics.iqm).tolist()
         rows.append(row)

@@ -15,12 +15,11 @@ import jax
 from jaxrl.errors import NonFiniteError
 from jaxrl.runners.batch import Batch, BatchProgram, Member
 from jaxrl.runners.devices import Placement
-from jaxrl.runs.evaluation import episodes_for
+from jaxrl.runs.evaluation import Interrupted, episodes_for
 from jaxrl.runs.job import Alone, Job, View
 from jaxrl.runs.programs import Programs
 from jaxrl.runs.signals import StopRequests
-from jaxrl.runs.storage import series
-from jaxrl.sweeps import scoring
+from jaxrl.runs.storage import score, series
 from jaxrl.sweeps.plan import plan
 
 
@@ -32,7 +31,8 @@ class Workers:
         episodes: int | None,
         report: Callable[[Job, str | None], None],
     ) -> None:
-        """`report` hears of each chunk, and of a divergence's cause."""
+        """`report` hears of each chunk, and of what else there is to tell about a run."""
+        self.failures: list[Exception] = []  # of evaluations; the other runs go on
         self._programs, self._stop, self._episodes, self._report = programs, stop, episodes, report
 
     def train(self, jobs: Sequence[Job], at_once: int | None) -> None:
@@ -110,21 +110,38 @@ class Workers:
         try:
             yield
         except NonFiniteError as error:
-            job.abandon()
-            scoring.write(job, self.episodes(job), None, str(error))
-            self._report(job, str(error))
+            job.abandon(error)
+            self._report(job, f"diverged: {error}")
+        except Exception as error:
+            if job.ended != "evaluation":
+                raise
+            self.failures.append(error)
+            self._report(job, f"is saved, but its evaluation failed: {error!r}")
 
     def episodes(self, job: Job) -> int:
         return episodes_for(job.train.source.spec, self._episodes)
 
+    def stored_score(self, job: Job) -> dict[str, Any] | None:
+        return score.read(job.path, job.train.config, self.episodes(job))
+
     def _score(self, job: Job, view: View) -> None:
-        if job.ended != "signal":
+        if job.ended == "signal":
+            return
+        try:
             evaluator = self._programs.evaluator(job.train, self.episodes(job))
-            score = evaluator(view.learner(), jax.random.key(0)).mean_return
-            if not math.isfinite(score):
-                raise NonFiniteError("the final evaluation met NaN or infinity")
-            job.wait_for_save()
-            scoring.write(job, self.episodes(job), score)
+            result = evaluator(view.learner(), jax.random.key(0), lambda: self._stop.received)
+        except Interrupted:
+            return
+        except Exception:
+            job.ended = "evaluation"
+            raise
+        if not math.isfinite(result.mean_return):
+            raise NonFiniteError("the final evaluation met NaN or infinity")
+        job.wait_for_save()
+        found = {"mean_return": result.mean_return, "cut": int(result.cut.sum())}
+        score.write(job.path, job.train.config, self.episodes(job), **found)
+        if result.cut_note:
+            self._report(job, f"is scored, but {result.cut_note}")
 
 
 def _batches(jobs: Sequence[Job], size: int) -> Iterator[Sequence[Job]]:

@@ -48,7 +48,8 @@ def learned_q(env, **settings):
     base |= {"total_steps": 8000, "lr": [[0, 3e-3], [8000, 0]], "batch_size": 32, "network": [32]}
     base |= {"replay_ratio": 16, "layer_norm": False}
     train = tiny("dqn", env=env, **base | settings)
-    return train.agent.predict(train(KEY).state.params, jnp.eye(2))[0]
+    learner = train(KEY).state.learner
+    return train.agent.predict(learner, jnp.eye(2)).q * learner.reward_unit
 
 
 @pytest.mark.parametrize("option", [*OPTIONS.values(), EVERYTHING], ids=[*OPTIONS, "everything"])

@@ -55,3 +55,16 @@ def test_gyms_four_values_are_named():
 
     with pytest.raises(jaxrl.ConfigError, match=r"step should return \(obs, reward, terminated"):
         jaxrl.check_env(Old)
+
+
+@pytest.mark.parametrize(
+    "name", ["Catch-bsuite", "MemoryChain-bsuite", "UmbrellaChain-bsuite", "GaussianBandit-misc"]
+)
+def test_gymnaxs_own_loose_spaces_pass_since_they_train(name):
+    assert jaxrl.check_env(name, steps=30) is None
+
+
+def test_a_gymnax_that_another_package_has_overwritten_is_named(monkeypatch):
+    monkeypatch.delattr(environment.Environment, "is_truncated")
+    with pytest.raises(jaxrl.ConfigError, match=r"stable-gymnax has overwritten .*pip install"):
+        jaxrl.check_env("CartPole-v1")

@@ -4,18 +4,20 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
+from gymnasium.spaces import Discrete as Choice
 
 from jaxrl import ConfigError, PPOConfig
 from jaxrl.agents import make_agent
-from jaxrl.envs.convert import observation_space
+from jaxrl.envs.lookup import find_env
 from jaxrl.networks.encoding import encode
 from jaxrl.spaces import Discrete, EnvSpec
-from tests.probes import KEY, flat, tiny
+from tests.probes import KEY, flat, showing, tiny
 
 
 def network(shape, platform="cpu", **settings):
-    spec = EnvSpec(observation_space(Box(0, 255, shape, np.uint8)), Discrete(6))
-    config = PPOConfig(env="X", **settings).resolve(spec.traits, platform)
+    config = PPOConfig(env=showing(Box(0, 255, shape, np.uint8), Choice(6)), **settings)
+    spec = find_env(config).spec
+    config = config.resolve(spec.traits, platform)
     return make_agent(config, spec, platform).network, spec.observation
 
 

@@ -197,3 +197,10 @@ def test_adding_many_steps_at_once_leaves_the_same_priorities(length):
         buffer = add(replay, buffer, Steps(jnp.zeros((length, 1, 3)), no, no, no, no, no))
     assert_same(buffer.mass, filled(replay, range(16)).mass)
     assert buffer.mass[-1].tolist() == [5]
+
+
+def test_fractions_are_not_silently_rounded_into_integers():
+    replay, no = Replay(slots=8, obs_shape=(1,)), jnp.zeros((1, 2), bool)
+    steps = Steps(jnp.ones((1, 2, 1)), jnp.array([[0.7, -0.9]]), jnp.ones((1, 2)), no, no, no)
+    with pytest.raises(ConfigError, match="stores actions as integers, but got float32"):
+        replay.add(replay.init(2), steps)

@@ -381,3 +381,16 @@ def test_changes_come_before_scales_and_labels(tmp_path):
     assert "lr" not in trials[0].labels and "10,000,000" not in said
     options = {"max_steps_in_episode": 200, "gravity": 5}
     has(to_dict(trials[0].config), lr=0.5, max_grad_norm=40 / 400, env_kwargs=options)
+
+
+def test_dqn_normalizes_only_what_the_file_asks_for(tmp_path):
+    has(one(tmp_path, "DQN"), normalize_obs=False, normalize_rewards=False, huber_delta=1)
+    has(one(tmp_path, "DQN", observation_filter="MeanStdFilter"), normalize_obs=True)
+
+
+def test_a_flag_with_shares_follows_the_files_length(tmp_path, capsys):
+    path = tmp_path / "a.yaml"
+    path.write_text("a: {run: PPO, env: CartPole-v1, stop: {timesteps_total: 8000}}")
+    assert jaxrl.from_rllib(path, lr=[["0%", 1], ["50%", 0]])[0].config.traced()["lr"][1][0] == 4000
+    path.write_text("{env: CartPole-v1, num_workers: 2, model: {dim: 84}}")
+    assert main(["train", str(path)]) == 2 and "flat config" in capsys.readouterr().err

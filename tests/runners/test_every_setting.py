@@ -54,6 +54,7 @@ DQN_CHANGES = {
     "double": False,
     "dueling": True,
     "head_layers": [5],
+    "normalize_obs": False,
     "noisy": True,
     "layer_norm": False,
     "num_atoms": 5,
@@ -72,7 +73,7 @@ def test_the_cases_cover_every_setting():
     covered = {name for *_, changes in CASES.values() for name in changes}
     covered |= {"agent", "env", "seed", "image_size", "channels", "replay_storage"}  # elsewhere
     covered |= {"recurrent_size", "num_actors", "epsilon_spread", "max_staleness"}
-    covered |= {"action_mask", "loss", "loss_coefs"}
+    covered |= {"action_mask", "loss", "loss_coefs", "obs_kind"}
     for config in (A3CConfig(env="X"), PPOConfig(env="X"), DQNConfig(env="X")):
         assert config.fields().keys() - config.marked("free").keys() <= covered
 

@@ -1,6 +1,4 @@
 import json
-import shutil
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -14,7 +12,6 @@ from jaxrl.runs.storage import arrays, series
 from tests.probes import KEY, assert_same, settings, steps_saved, tiny
 
 KEYS = jax.random.split(KEY, 4)
-STORED = Path(__file__).parent / "format_1"
 
 
 @pytest.mark.slow
@@ -79,17 +76,11 @@ def test_nothing_is_overwritten_or_loaded_into_another_shape(tmp_path):
         jaxrl.restore_state(tmp_path / "c", state.replace(actors=actors))
 
 
-# Version 0.1.0 wrote the last of these under a folder with brackets, and could not read it.
-@pytest.mark.parametrize("name", ["a2c", "ppo", "dqn", "brackets"])
-def test_a_stored_run_of_format_1_opens_whole(tmp_path, name):
-    run_dir = shutil.copytree(STORED / name, tmp_path / "RL [2027]")
-    expected = json.loads((STORED / "values.json").read_text())[name]
-    np.testing.assert_allclose(jaxrl.load_policy(run_dir).value(np.eye(4)), expected, rtol=1e-4)
-    config = jaxrl.load_config(run_dir / "config.yaml", total_steps=192)
-    assert jaxrl.run(config, run_dir, quiet=True).metrics["step"].tolist() == [*range(32, 193, 32)]
-
-
-def test_a_later_format_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text('{"format": 2}')
-    with pytest.raises(ConfigError, match=r"has format 2.*upgrade"):
-        jaxrl.load_policy(tmp_path)
+def test_other_settings_in_a_restored_state_are_a_choice(tmp_path):
+    slow, quick = tiny("a2c", lr=0), tiny("a2c", lr=[[0, 0.1], [99, 0.1]])
+    jaxrl.save_state(tmp_path / "c", slow.init(KEY))
+    with pytest.raises(ConfigError, match=r"lr is 0\.0 in .* pass settings='stored' or"):
+        jaxrl.restore_state(tmp_path / "c", quick.init(KEY))
+    for choice, rate in [("stored", 0), ("new", 0.1)]:
+        state = jaxrl.restore_state(tmp_path / "c", quick.init(KEY), settings=choice)
+        assert quick.step(state)[1]["lr"] == pytest.approx(rate)

@@ -114,3 +114,12 @@ def test_video(tmp_path, env, size):
     jaxrl.record_video(train.policy(train.init(KEY)), tmp_path / "v.gif")
     with Image.open(tmp_path / "v.gif") as video:
         assert video.size == size and video.n_frames >= 3
+
+
+@pytest.mark.parametrize(
+    ("env", "hint"), [("CartPole-v1", "envpool:CartPole-v1 is"), ("Reacher-misc", "no picture$")]
+)
+def test_the_video_hint_names_only_what_would_help(tmp_path, env, hint):
+    train = tiny("a2c", env=env, network=[4])
+    with pytest.raises(ConfigError, match=hint):
+        jaxrl.record_video(train.policy(train.init(KEY)), tmp_path / "v.gif")

@@ -34,22 +34,33 @@ def test_k6_a_signal_saves_and_exits(tmp_path, agent, env, number):
     assert steps_saved(run_dir) == [records(run_dir)[-1]["step"]]
 
 
-def test_k6_a_second_interrupt_exits_inside_a_chunk(tmp_path):
-    script = """
-import pathlib, sys, time, jaxrl
+STUCK = """
+import pathlib, sys, time, gymnasium, jaxrl, jaxrl.cli
 from tests.probes import Scripted, settings
 class Stuck(Scripted):
     def step(self, action):
         pathlib.Path(sys.argv[1], "stuck").touch()
         time.sleep(1000)
-jaxrl.run(settings("a2c", env=Stuck), sys.argv[1])
+gymnasium.register("Stuck-v0", Stuck)
+if sys.argv[2] == "command":
+    jaxrl.cli.main(["train", "a2c-cartpole", "--env=gymnasium:Stuck-v0", "--run-dir", sys.argv[1]])
+try:
+    jaxrl.run(settings("a2c", env=Stuck), sys.argv[1])
+except KeyboardInterrupt:
+    pathlib.Path(sys.argv[1], "caught").touch()
 """
-    with started([sys.executable, "-c", script, tmp_path], (tmp_path / "stuck").exists) as process:
+
+
+@pytest.mark.parametrize("caller", ["command", "python"])
+def test_k6_a_second_interrupt_ends_a_command_and_raises_in_python(tmp_path, caller):
+    words = [sys.executable, "-c", STUCK, tmp_path, caller]
+    with started(words, (tmp_path / "stuck").exists) as process:
         process.send_signal(signal.SIGINT)
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(0.5)
         process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
+        assert process.wait(20) == (130 if caller == "command" else 0)
+    assert (tmp_path / "caught").exists() == (caller == "python")
 
 
 @pytest.mark.parametrize("agent", ["a2c", "ppo", "dqn"])

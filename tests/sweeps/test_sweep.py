@@ -12,6 +12,7 @@ from jaxrl.config.trials import Trial, expand
 from jaxrl.runners.batch import BatchProgram, state_bytes
 from jaxrl.runs import statistics
 from jaxrl.sweeps import table
+from jaxrl.sweeps.plot import read_curves
 from tests.probes import flat, records, settings, started, steps_saved
 
 CONFIG = settings("a2c")
@@ -49,7 +50,7 @@ def test_the_table_and_the_plot(swept, tmp_path):
     assert float(good["iqm"]) == pytest.approx(np.mean(scores))
     # One resample in 27 is the lowest three times, which is more than 2.5%.
     assert [float(good["low"]), float(good["high"])] == pytest.approx([min(scores), max(scores)])
-    assert (bad["lr"], bad["diverged"], bad["iqm"]) == ("1e+38", "3", "")
+    assert (bad["lr"], bad["diverged"], bad["iqm"]) == ("1e+38", "3", "-inf")
 
     (axes,) = jaxrl.plot(path / "lr=0.01", tmp_path / "a.png", metric="loss").axes
     last = [records(run.run_dir)[-1]["loss"] for run in result.runs[:3]]
@@ -157,3 +158,24 @@ def test_objects_that_look_alike_get_folders_of_their_own():
     folders = [trial.folder for trial in expand([base], 1, grid)]
     assert len(set(folders)) == 2
     assert folders == [trial.folder for trial in expand([base], 1, dict(reversed(grid.items())))]
+
+
+def test_diverged_seeds_rank_worst_in_the_table_and_the_plot(swept, tmp_path):
+    path, _, result = swept
+    good = result.runs[0]
+    (row,) = table.summarize([good, *[good._replace(score=None)] * 7])
+    assert (row["diverged"], row["iqm"], row["mean"], row["low"]) == (7, *[-np.inf] * 3)
+    scores = [None, 1, 2, 3, 4, 5, 6, 7]
+    assert table.summarize([good._replace(score=x) for x in scores])[0]["iqm"] == 3.5
+
+    (axes,) = jaxrl.plot(path, tmp_path / "a.png").axes
+    assert [line.get_label() for line in axes.lines][1].endswith("(3 runs, 3 diverged)")
+
+
+def test_a_diverged_run_does_not_keep_its_last_good_value(tmp_path):
+    with pytest.raises(jaxrl.NonFiniteError):
+        lr = [[0, 1e-2], [64, 1e-2], [65, 1e38]]
+        jaxrl.run(CONFIG | {"lr": lr, "total_steps": 320}, tmp_path, quiet=True)
+    (curve,) = read_curves([tmp_path], "step", "entropy")
+    middle = curve.band(worst=-1)[1]
+    assert curve.tally == "1 run, 1 diverged" and middle[0] >= 0 and middle[-1] == -1

@@ -6,7 +6,7 @@ import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -47,12 +47,22 @@ def into_tree(like: Any, arrays: Arrays) -> Any:
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
+class Unread(NamedTuple):
+    """Stands in for a stored array that is empty, or too large to read at once."""
+
+    outline: str
+    name: str
+
+
 def outline(arrays: Arrays) -> dict[str, str]:
-    return {name: f"{np.dtype(x.dtype).name}{list(x.shape)}" for name, x in arrays.items()}
+    return {
+        name: x.outline if isinstance(x, Unread) else f"{np.dtype(x.dtype).name}{list(x.shape)}"
+        for name, x in arrays.items()
+    }
 
 
-def check_outline(stored: Mapping[str, str], arrays: Arrays, path: Path) -> None:
-    wanted = outline(arrays)
+def check_outline(arrays: Arrays, targets: Arrays, path: Path) -> None:
+    stored, wanted = outline(arrays), outline(targets)
     for name in {**stored, **wanted}:
         if stored.get(name) != wanted.get(name):
             raise ConfigError(

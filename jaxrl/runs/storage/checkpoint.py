@@ -8,24 +8,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxrl.agents import own_loss
-from jaxrl.errors import CheckpointError, ConfigError, DamagedCheckpoint
+from jaxrl.agents.base import Hyper
+from jaxrl.errors import CheckpointError, ConfigError, DamagedCheckpoint, unknown
 from jaxrl.runners import cluster
 from jaxrl.runners.state import TrainState
-from jaxrl.runs.storage import arrays, atomic
+from jaxrl.runs.storage import arrays, atomic, migration
 
-FORMAT = 1
 _MANIFEST = "manifest.json"
 _FRAMES = "memory.frames"
-
-
-def check_format(stored: Any, path: Path) -> None:
-    if stored != FORMAT:
-        raise ConfigError(
-            f"{path} has format {stored!r}, and this jaxrl reads {FORMAT}; upgrade it"
-        )
 
 
 def _host_frames(state: TrainState) -> np.ndarray | None:
@@ -55,7 +49,8 @@ def begin_save(
     Small arrays are copied. Large ones are written now, since a copy would double their memory.
     """
     named, items = _named(state), {"best": arrays.by_name(best)} if best else {}
-    manifest: dict[str, Any] = {"format": FORMAT, **notes, "arrays": arrays.outline(named)}
+    manifest: dict[str, Any] = {"format": migration.FORMAT, **notes}
+    manifest["arrays"] = arrays.outline(named)
     with _saving(path) if writes else contextlib.nullcontext():
         if writes:
             folder = atomic.draft(path)
@@ -103,23 +98,24 @@ def read_manifest(path: Path) -> dict[str, Any]:
         raise DamagedCheckpoint(f"{path / _MANIFEST} cannot be read: {error}") from error
     if not intact:
         raise DamagedCheckpoint(f"{path / _MANIFEST} does not match its checksum")
-    check_format(manifest["format"], path)
+    migration.check_format(manifest["format"], path)
     return manifest
 
 
 def read_acting_learner(path: Path, like: Any, best: bool) -> Any:
     """The part of the learner that a policy needs. It reads nothing else."""
-    item, items = "best" if best else "learner", read_manifest(path)["items"]
-    if item not in items:
+    item, manifest = "best" if best else "learner", read_manifest(path)
+    if item not in manifest["items"]:
         raise ConfigError(f"{path} has no best policy: no episode had been scored")
-    stored = arrays.read(path / item, items[item])
-    stored = {name.removeprefix("learner."): x for name, x in stored.items()}
-    wanted = arrays.by_name(like)
-    network = {name for name in stored if name.startswith("params.")}
-    network -= {name for name in network if name.startswith(f"params.{own_loss.PARAMS}.")}
-    kept = {name: x for name, x in stored.items() if name in wanted or name in network}
-    arrays.check_outline(arrays.outline(kept), wanted, path)
-    return arrays.into_tree(like, kept)
+    stored, wanted = arrays.read(path / item, manifest["items"][item]), {"learner": like}
+    stored = {f"learner.{name.removeprefix('learner.')}": x for name, x in stored.items()}
+    targets = arrays.by_name(wanted)
+    stored = migration.upgrade_arrays(stored, manifest["format"], targets)
+    network = {name for name in stored if name.startswith("learner.params.")}
+    network -= {name for name in network if name.startswith(f"learner.params.{own_loss.PARAMS}.")}
+    kept = {name: x for name, x in stored.items() if name in targets or name in network}
+    arrays.check_outline(kept, targets, path)
+    return arrays.into_tree(wanted, kept)["learner"]
 
 
 def save_state(path: str | os.PathLike[str], state: TrainState) -> None:
@@ -133,29 +129,59 @@ def save_state(path: str | os.PathLike[str], state: TrainState) -> None:
         cluster.any_process(True)  # nobody goes on before it is there
 
 
-def restore_state(path: str | os.PathLike[str], like: TrainState) -> TrainState:
+def restore_state(
+    path: str | os.PathLike[str], like: TrainState, settings: str | None = None
+) -> TrainState:
     """Load a checkpoint onto the devices of `like`, a state from `train.init`, which is donated.
 
-    Host environments cannot be saved: they start new episodes, on new seeds.
+    A state holds its numeric settings, such as `lr`. Where those of `like` differ, `settings` has
+    to say which to go on with: "stored" or "new". Host environments cannot be saved: they start
+    new episodes, on new seeds.
     """
     path = Path(path).resolve()
+    if settings not in (None, "stored", "new"):
+        raise unknown("choice of settings", settings, ("stored", "new"))
     if not path.is_dir():
         raise ConfigError(f"there is no checkpoint at {path}")
-    manifest, targets = read_manifest(path), _named(like)
-    arrays.check_outline(manifest["arrays"], targets, path)
-    stored: arrays.Arrays = {}
+    manifest = read_manifest(path)
+    stored: arrays.Arrays = {x: arrays.Unread(y, x) for x, y in manifest["arrays"].items()}
     for item in ("learner", "rest"):
         stored |= arrays.read(path / item, manifest["items"][item])
+    like = migration.as_stored(like, manifest["format"], stored)
+    stored = migration.upgrade_arrays(stored, manifest["format"], _named(like))
+    saved = {name: stored.pop(f"hyper.{name}", None) for name in like.hyper}
+    hyper = _settings(path, saved, like, settings)
+    if settings == "new":
+        stored = {name: x for name, x in stored.items() if not name.startswith("hyper.")}
+    like = like.replace(hyper={})
+    targets = _named(like)
+    arrays.check_outline(stored, targets, path)
 
-    def read(name: str, target: Any) -> Any:
-        if name in manifest["large"]:
-            return arrays.read_large(path / "large" / name, manifest["large"][name], target)
-        sharding = getattr(target, "sharding", None)
-        return cluster.spread(stored.pop(name), sharding) if target.size else target
+    def read(found: Any, target: Any) -> Any:
+        if not isinstance(found, arrays.Unread):
+            return cluster.spread(found, getattr(target, "sharding", None))
+        if not target.size:
+            return target
+        return arrays.read_large(path / "large" / found.name, manifest["large"][found.name], target)
 
-    loaded = {name: read(name, target) for name, target in targets.items()}
+    loaded = {name: read(stored.pop(name), target) for name, target in targets.items()}
     if (frames := _host_frames(like)) is not None:
         np.copyto(frames, loaded[_FRAMES])
         loaded[_FRAMES] = like.memory.frames
-    state = arrays.into_tree(like, loaded)
+    state = arrays.into_tree(like, loaded).replace(hyper=hyper)
     return state if like.host is None else like.host.restart(state)
+
+
+def _settings(path: Path, saved: Hyper, like: TrainState, choice: str | None) -> Hyper:
+    if choice == "stored":
+        sharding = getattr(like.step.low, "sharding", None)
+        return jax.tree.map(lambda x: cluster.spread(x, sharding), saved)
+    for name, value in like.hyper.items() if choice is None else ():
+        value = value if value is None else cluster.gathered(value)
+        if not np.array_equal(saved[name], value):
+            there, here = (" ".join(str(x).split())[:80] for x in (saved[name], value))
+            raise ConfigError(
+                f"{name} is {there} in {path} and {here} here; pass settings='stored' or "
+                "settings='new' to say which to go on with"
+            )
+    return like.hyper

@@ -1,4 +1,4 @@
-"""A run directory's identity: who may write to it, and which run it holds."""
+"""A run directory: who may write to it, and its record of the run."""
 
 import contextlib
 import dataclasses
@@ -7,18 +7,18 @@ import functools
 import importlib.metadata
 import json
 import os
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import pydantic
 
 from jaxrl.config import Config, as_config, to_yaml
-from jaxrl.config.files import identity, is_own, plain, to_dict
+from jaxrl.config.files import is_own, to_dict
 from jaxrl.errors import CheckpointError, ConfigError
 from jaxrl.runners.train import Train
-from jaxrl.runs.storage import atomic
-from jaxrl.runs.storage.checkpoint import FORMAT, check_format
+from jaxrl.runs.storage import atomic, migration
 from jaxrl.spaces import EnvSpec
 
 _RECORD = "run.json"
@@ -69,24 +69,37 @@ def find(folder: str | os.PathLike[str]) -> list[Path]:
 def read_record(path: Path) -> dict[str, Any] | None:
     try:
         record = json.loads((path / _RECORD).read_bytes())
-        check_format(record["format"], path)
+        migration.check_format(record["format"], path)
+        return migration.upgrade_record(record)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except ConfigError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise CheckpointError(f"{path / _RECORD} cannot be read: {error}") from error
-    return record
 
 
-def write_record(path: Path, train: Train, given: Config, earlier: dict[str, Any] | None) -> None:
-    """Note this start. `given` is the config before any "auto" was decided."""
+def write_record(
+    path: Path, train: Train, given: Config, objects: Any, earlier: Mapping[str, Any] | None
+) -> None:
+    """Note this start. `given` is the config before any "auto" was decided, and `objects` the
+    fingerprint of its Python objects.
+    """
     start = {"devices": [d.device_kind for d in train.placement.devices], "versions": _versions()}
-    starts = earlier["starts"] if earlier else []
+    starts, config, asked = (
+        earlier["starts"] if earlier else [],
+        to_dict(train.config),
+        to_dict(given),
+    )
+    if earlier:  # a setting keeps the form in which it was given when it took its value
+        asked |= {
+            x: y for x, y in earlier["given"].items() if earlier["config"].get(x) == config.get(x)
+        }
     record = {
-        "format": FORMAT,
-        "config": to_dict(train.config),
-        "given": earlier["given"] if earlier else to_dict(given),
+        "format": migration.FORMAT,
+        "config": config,
+        "given": asked,
+        "objects": objects,
         "environment": _environment(train),
         "starts": starts if starts[-1:] == [start] else [*starts, start],
     }
@@ -112,35 +125,37 @@ def _environment(train: Train) -> dict[str, Any]:
     return json.loads(json.dumps(described), parse_constant=str)
 
 
-def stored_spec(record: dict[str, Any]) -> EnvSpec:
+def stored_spec(record: Mapping[str, Any]) -> EnvSpec:
     return _SPEC.validate_python(record["environment"]["spec"])
 
 
-def continued(path: Path, record: dict[str, Any], train: Train, given: Config) -> Config:
-    """The config to resume with, or an error that names what differs from the stored run.
-
-    What "auto" stood for at the first start holds, whatever it would be now.
-    """
-    stored, resolved, asked = record["config"], to_dict(train.config), to_dict(given)
-    was = {name: plain(field.default) for name, field in given.fields().items()} | stored
-    fixed = list(identity(given))
-    differing = [
-        name
-        for name in (fixed if stored["agent"] == given.agent else ["agent"])
-        if resolved[name] != was[name] and not asked[name] == record["given"].get(name) == "auto"
-    ]
-    if given.total_steps > stored["total_steps"] and "total_steps" in differing:
-        differing.remove("total_steps")
-    changes = [f"{name} is {was[name]} there and {resolved[name]} here" for name in differing]
+def same_environment(record: Mapping[str, Any], train: Train) -> bool:
     here = _environment(train) | {"spec": train.source.spec}
-    if not changes and here != record["environment"] | {"spec": stored_spec(record)}:
-        changes = ["the environment's back end, spaces or protocol differ"]
-    if changes:
+    return here == record["environment"] | {"spec": stored_spec(record)}
+
+
+def own_objects(record: Mapping[str, Any]) -> dict[str, str]:
+    """The settings that were Python objects, of which only a name is stored."""
+    settings = record["config"] | record["config"]["env_kwargs"]
+    return {name: value for name, value in settings.items() if is_own(value)}
+
+
+def command(path: Path) -> str:
+    return f"jaxrl train {shlex.quote(str(path))}"
+
+
+def resumed_config(path: Path, changes: Mapping[str, Any]) -> Config:
+    """The settings that the run in `path` was trained with, and `changes`."""
+    record = read_record(path)
+    if record is None:
+        example = command(find(path)[0])
+        raise ConfigError(f"{path} is not a run, but holds some; resume each as in `{example}`")
+    for name, value in own_objects(record).items():
         raise ConfigError(
-            f"{path} holds another run: {'; '.join(changes)}. Choose another run directory."
+            f"this run's {name} is your own {value}, which a directory cannot hold; resume it from "
+            "Python, with jaxrl.run"
         )
-    decided = {name: was[name] for name in fixed if given.is_auto(name)}
-    return train.config.replace(**decided)
+    return as_config(record["config"], **changes)
 
 
 def stored_config(record: dict[str, Any], own: dict[str, Any]) -> Config:

@@ -1,0 +1,215 @@
+"""What a config's Python objects are made of, to tell whether they have changed.
+
+A fingerprint maps paths such as "optimizer.update.b1" to short texts. It follows the arguments of
+objects, the variables that functions use, and the user's own code. Nothing is run or compiled.
+
+Two are compared on the paths that both have. What an upgrade of Python or of a library may change
+has that version in its path, so it drops out of the comparison after one.
+"""
+
+import dataclasses
+import dis
+import enum
+import functools
+import inspect
+import itertools
+import sys
+import sysconfig
+import types
+import zlib
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+Fingerprint = dict[str, str]
+Parts = Iterator[tuple[str, Any]]
+
+_MAX_ENTRIES, _MAX_ITEMS = 5000, 100
+_INSTALLED = tuple(sysconfig.get_path(x) for x in ("stdlib", "purelib", "platlib"))
+# The insides of these are machinery, and no part of an experiment.
+_CLOSED = frozenset({"jax", "jaxlib", "numpy", "jaxrl", *sys.stdlib_module_names})
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, enum.Enum, np.dtype)
+_PYTHON = f"@python{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def fingerprint(objects: Mapping[str, Any]) -> Fingerprint:
+    found: Fingerprint = {}
+    seen: dict[int, Any] = {}  # holding each one keeps its id from being used again
+    waiting = deque((name, x, "") for name, x in objects.items())
+    while waiting and len(found) < _MAX_ENTRIES:
+        path, value, inside = waiting.popleft()
+        if (text := _text(value)) is not None:
+            found[path] = text
+            continue
+        found[path + inside] = _name(value)
+        if id(value) not in seen:
+            seen[id(value)] = value
+            inside = _version(value) if _is_code(value) else inside
+            waiting += ((path + key, part, inside) for key, part in _parts(value))
+    return found
+
+
+def differences(stored: Fingerprint, now: Fingerprint) -> list[str]:
+    """A phrase for each path on which the two disagree."""
+    return [
+        f"the code of {path.removesuffix(_PYTHON)} has changed"
+        if path.endswith(_PYTHON)
+        else f"{path.partition('@')[0]} is {stored[path]} there and {text} here"
+        for path, text in now.items()
+        if stored.get(path, text) != text
+    ]
+
+
+def _text(value: Any) -> str | None:
+    """Of a value that has no parts worth naming."""
+    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        value = jax.random.key_data(value)
+    if isinstance(value, np.ndarray | np.generic | jax.Array) and value.dtype != object:
+        array = np.asarray(value)
+        value = array.item() if array.ndim == 0 else _digest(array.tobytes())
+    if isinstance(value, set | frozenset):
+        value = str(sorted(_text(item) or _name(item) for item in value))
+    if not isinstance(value, _PLAIN):
+        return None
+    text = repr(value).removesuffix(".0") if isinstance(value, float) else ascii(value)
+    return text if len(text) <= 60 else _digest(text.encode())
+
+
+def _digest(data: bytes) -> str:
+    return f"#{zlib.crc32(data):08x}"
+
+
+def _is_code(value: Any) -> bool:
+    return isinstance(value, types.FunctionType | type)
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, list | tuple | Mapping) and not hasattr(value, "_fields"):
+        return f"{len(value)} items"
+    named = inspect.isroutine(value) or isinstance(value, type | types.ModuleType)
+    # Compiled functions and NumPy's ufuncs have names of their own too.
+    own = named or (callable(value) and _package(type(value)) in _CLOSED)
+    owner = value if own and hasattr(value, "__name__") else type(value)
+    return getattr(owner, "__qualname__", owner.__name__)
+
+
+def _package(code: Any) -> str | None:
+    """The installed package that a function, class or module belongs to; None for a user's."""
+    if isinstance(code, types.FunctionType):
+        name = code.__globals__.get("__name__")  # `functools.wraps` copies `__module__`
+    else:
+        name = code.__name__ if isinstance(code, types.ModuleType) else code.__module__
+    package = str(name).partition(".")[0]
+    file = getattr(sys.modules.get(package), "__file__", None)
+    built_in = package == "jaxrl" or (file is None and package in sys.stdlib_module_names)
+    return (
+        package
+        if built_in or (package != "__main__" and str(file).startswith(_INSTALLED))
+        else None
+    )
+
+
+def _version(code: Any) -> str:
+    package = _package(code)
+    return f"@{package}{getattr(sys.modules.get(package), '__version__', '')}" if package else ""
+
+
+def _parts(value: Any) -> Parts:
+    if isinstance(value, functools.partial):
+        yield from ((".func", value.func), (".args", value.args))
+        yield from ((f".{name}", x) for name, x in value.keywords.items())
+        yield ".keywords", frozenset(value.keywords)
+    elif isinstance(value, types.MethodType):
+        yield from ((".func", value.__func__), (".self", value.__self__))
+    elif isinstance(value, property):
+        yield ".get", value.fget
+    elif isinstance(value, types.FunctionType):
+        yield from _of_function(value)
+    elif isinstance(value, type):
+        yield from _of_class(value)
+    elif isinstance(value, Mapping | list | tuple):
+        yield from _of_collection(value)
+    elif _package(type(value)) not in _CLOSED or type(value).__name__.endswith("Namespace"):
+        yield ".class", type(value)
+        attributes = dict(getattr(value, "__dict__", {}))
+        if dataclasses.is_dataclass(value):  # Flax adds the rest, and `parent`, for itself
+            names = (x.name for x in dataclasses.fields(value) if x.name != "parent")
+            attributes = {name: getattr(value, name, None) for name in names}
+        yield from ((f".{name}", x) for name, x in attributes.items())
+    elif not isinstance(value, types.ModuleType) and hasattr(value, "__wrapped__"):
+        yield ".wrapped", value.__wrapped__
+
+
+def _of_collection(value: Any) -> Parts:
+    items = list(value.values() if isinstance(value, Mapping) else value)
+    if isinstance(value, Mapping):
+        keys = [_text(key) or str(number) for number, key in enumerate(value)]
+        yield ".keys", frozenset(keys)
+    else:
+        keys = list(map(str, getattr(value, "_fields", range(len(items)))))
+    if len(items) > _MAX_ITEMS:
+        yield ".all", str([_text(item) for item in items])
+    yield from itertools.islice(
+        ((f"[{k}]", x) for k, x in zip(keys, items, strict=True)), _MAX_ITEMS
+    )
+
+
+def _of_class(kind: type) -> Parts:
+    if _package(kind) is None:
+        yield from ((f".{base.__name__}", base) for base in kind.__bases__ if not _package(base))
+        written = ("__call__",) if dataclasses.is_dataclass(kind) else ("__call__", "__init__")
+        for name, member in vars(kind).items():
+            if name in written or not name.startswith("__"):
+                yield f".{name}", member
+
+
+def _of_function(function: types.FunctionType) -> Parts:
+    package, variables = _package(function), {}
+    if package is not None and hasattr(function, "__wrapped__"):
+        yield ".wrapped", function.__wrapped__
+    if package in _CLOSED or package == "flax":
+        return
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        if cell != types.CellType():  # an empty one has no contents to read
+            variables[name] = cell.cell_contents
+    if package is not None:
+        yield from ((f".{name}", x) for name, x in variables.items())
+        return
+    yield ".defaults", [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    steps = list(_instructions(function.__code__))
+    yield _PYTHON, str([(step.opname, _text(step.argval) or _constant(step)) for step in steps])
+    yield from _variables_used(
+        steps, {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": variables}
+    )
+
+
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from _instructions(inner)
+
+
+def _constant(step: dis.Instruction) -> str:
+    return "" if isinstance(step.argval, types.CodeType) else repr(step.argval)
+
+
+def _variables_used(steps: list[dis.Instruction], scopes: Mapping[str, Mapping[str, Any]]) -> Parts:
+    """Code that reads only `args.scale` or `options["scale"]` does not depend on their rest."""
+    for step, following in itertools.pairwise(steps):
+        if step.opname not in scopes or step.argval not in scopes[step.opname]:
+            continue
+        value, key = scopes[step.opname][step.argval], following.argval
+        if isinstance(value, types.ModuleType) and _package(value):
+            continue
+        if following.opname in ("LOAD_ATTR", "LOAD_METHOD") and not isinstance(value, type):
+            entries = getattr(value, "__dict__", {})
+        else:
+            entries = value if following.opname == "LOAD_CONST" and isinstance(value, dict) else {}
+        if isinstance(key, str) and key in entries:
+            yield f".{step.argval}.{key}", entries[key]
+        else:
+            yield f".{step.argval}", value

@@ -1,0 +1,126 @@
+"""Whether a config is the run that a directory holds, and how that run then goes on."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxrl.config import Config
+from jaxrl.config.files import identity, plain, to_dict
+from jaxrl.envs.gymnasium_pool import own_registration
+from jaxrl.errors import ConfigError
+from jaxrl.runners.train import Train
+from jaxrl.runs import fingerprint
+from jaxrl.runs.programs import Programs
+from jaxrl.runs.storage import directory, series
+
+_SHOWN = 4  # differences that a refusal names
+
+
+def fingerprint_of(train: Train) -> fingerprint.Fingerprint:
+    """Of the parts of a run that its stored settings can only name."""
+    config = train.config
+    given = {name: getattr(config, name) for name in ("env", "network", "optimizer", "loss")}
+    if train.source.name == f"gymnasium:{str(config.env).rpartition(':')[2]}":
+        given["env"] = own_registration(train.source.name.partition(":")[2])
+    given |= {f"env_kwargs.{name}": x for name, x in config.env_kwargs.items()}
+    own = {name: x for name, x in given.items() if "<" in str(plain(x))}
+    return fingerprint.fingerprint(own)
+
+
+def continued(
+    path: Path, record: Mapping[str, Any] | None, given: Config, programs: Programs, same_code: bool
+) -> Train:
+    """The training that `given` stands for in `path`, or an error if that holds another run.
+
+    What "auto" and shares of the run stood for at the first start still holds.
+    """
+    if record is None:
+        return programs.train(given)
+    observation = directory.stored_spec(record).observation
+    train = programs.train(given, observation)
+    if record["config"]["agent"] != given.agent:
+        raise _refusal(path, record, [_change("agent", record["config"]["agent"], given.agent)])
+
+    defaults = {name: plain(field.default) for name, field in given.fields().items()}
+    was, first, asked = (_flat(x) for x in (defaults | record["config"], record["given"], given))
+    kept = {x: was[x] for x in was.keys() & asked if _open(asked[x]) and asked[x] == first.get(x)}
+    now = _flat(identity(train.config)) | kept
+    if isinstance(given.env, str) and train.source.name == record["environment"]["name"]:
+        now["env"] = was["env"]  # with or without its prefix
+    step = series.newest_step(path)
+    if extends := given.total_steps > was["total_steps"]:
+        latest = step - train.config.rollout_size  # where the last rollout took its settings
+        was |= {x: now[x] for x in train.config.traced() if _agree(was.get(x), now[x], latest)}
+        was["total_steps"] = given.total_steps
+
+    changes = [_change(name, was.get(name), x) for name, x in now.items() if x != was.get(name)]
+    if not changes and not directory.same_environment(record, train):
+        changes = ["the environment's back end, spaces or protocol differ"]
+    if changes:
+        raise _refusal(path, record, changes)
+    changes = fingerprint.differences(record.get("objects", {}), fingerprint_of(train))
+    if changes and not same_code:
+        advice = "If that does not change the experiment, pass same_code=True; otherwise choose"
+        raise ConfigError(f"{_another_run(path, changes)} {advice} another run directory.")
+
+    config = train.config.replace(**{x: y for x, y in kept.items() if y != _flat(train.config)[x]})
+    if extends and _stays_zero(config.lr, step, config.total_steps):
+        raise ConfigError(
+            f"{path} cannot be extended: its lr is 0 from step {step:,} on, so it would learn "
+            f"nothing. Give a schedule that starts as {plain(config.lr)} and then rises again."
+        )
+    return train if config == train.config else programs.train(config, observation)
+
+
+def _flat(settings: Any) -> dict[str, Any]:
+    """With each of `loss_coefs` as a setting of its own, and their names in its place."""
+    settings = to_dict(settings) if isinstance(settings, Config) else settings
+    coefs = settings.get("loss_coefs") or {}
+    return {**settings, **coefs, "loss_coefs": sorted(coefs)}
+
+
+def _open(value: Any) -> bool:
+    """Whether a setting as it was given leaves something to be decided."""
+    return value == "auto" or (isinstance(value, list) and "%'" in str(value))
+
+
+def _values(setting: Any, steps: list[float]) -> np.ndarray:
+    points = np.array(setting if np.ndim(setting) else [[0, setting]], float)
+    return np.interp(steps, *points.T)
+
+
+def _corners(setting: Any, start: int, end: int) -> list[float]:
+    """The steps between which a setting is linear."""
+    inner = [step for step, _ in setting] if np.ndim(setting) else []
+    return [start, end, *(step for step in inner if start < step < end)]
+
+
+def _agree(one: Any, other: Any, until: int) -> bool:
+    """Whether two numbers or schedules are the same up to a step."""
+    if one is None or other is None:
+        return False
+    steps = _corners(one, 0, until) + _corners(other, 0, until)
+    return np.allclose(_values(one, steps), _values(other, steps), rtol=1e-6, atol=0)
+
+
+def _stays_zero(lr: Any, start: int, end: int) -> bool:
+    """Whether a rate that once was above 0 never is between two steps."""
+    return bool(np.ndim(lr)) and not _values(lr, _corners(lr, start, end)).any()
+
+
+def _change(name: str, was: Any, now: Any) -> str:
+    return f"{name} is {was} there and {now} here"
+
+
+def _another_run(path: Path, changes: list[str]) -> str:
+    more = f"; and {len(changes) - _SHOWN} more" if len(changes) > _SHOWN else ""
+    return f"{path} holds another run: {'; '.join(changes[:_SHOWN])}{more}."
+
+
+def _refusal(path: Path, record: Mapping[str, Any], changes: list[str]) -> ConfigError:
+    way = (
+        "" if directory.own_objects(record) else f", or resume it with `{directory.command(path)}`"
+    )
+    return ConfigError(f"{_another_run(path, changes)} Choose another run directory{way}.")
