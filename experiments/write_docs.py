@@ -27,7 +27,9 @@ def default(field: Any) -> str:
         return f"`{yaml_text.dump([plain(value)]).strip()[1:-1]}`"
 
     usual, traits = field.metadata["default"], field.metadata["traits"]
-    others = [f"{trait} {text(value)}" for trait, value in traits.items() if value != usual]
+    # A trait with the usual value is there to take precedence over a later one.
+    listed = {*traits} if "numbers" in traits else {x for x in traits if traits[x] != usual}
+    others = [f"{trait} {text(value)}" for trait, value in traits.items() if trait in listed]
     return ", ".join([text(usual), *others])
 
 

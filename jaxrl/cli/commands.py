@@ -53,7 +53,7 @@ def _print_configs(runs: Iterable[tuple[Config, Path]]) -> None:
     from jaxrl.runs.storage.directory import read_record
 
     programs = Programs()
-    trains = [continued(path, read_record(path), x, programs, False) for x, path in runs]
+    trains = [continued(path, read_record(path), x, programs) for x, path in runs]
     print("---\n".join(to_yaml(train.config) for train in trains), end="")
 
 

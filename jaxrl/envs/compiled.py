@@ -53,8 +53,12 @@ class CompiledEnvs:
             self.name += f"({getattr(env, 'name', '')})"
         self._given, self._options = self.env, options
         self.built_in = type(self.env).__module__.startswith("gymnax.environments")
+        action = convert.action_space(self.env.action_space(self.params))
+        self._blank = np.zeros(
+            getattr(action, "shape", ()), "f4" if isinstance(action, Box) else "i4"
+        )
         if not _is_stock(self.env):
-            self.env = _with_six_values(self.env, self.params)
+            self.env = _with_six_values(self.env, self.params, self._blank)
         obs, state = jax.eval_shape(lambda: self.env.reset(jax.random.key(0), self.params))
         self.space = self.env.observation_space(self.params)
         self.time_limit = parameters.time_limit(self.params)
@@ -62,13 +66,14 @@ class CompiledEnvs:
         if type(self.env).__module__.startswith("gymnax.environments.minatar"):
             # They are all zeros and ones.
             observation = dataclasses.replace(observation, dtype="uint8", env_dtype="float32")
-        self.spec = EnvSpec(observation, convert.action_space(self.env.action_space(self.params)))
+        self.spec = EnvSpec(observation, action)
 
         self._reset_bytes = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves((obs, state)))
 
     @functools.cached_property
     def light(self) -> bool:
-        traced = jax.make_jaxpr(lambda: _first_step(self.env, self.params), axis_env=[(ENVS, 1)])()
+        first_step = functools.partial(_first_step, self.env, self._blank, self.params)
+        traced = jax.make_jaxpr(first_step, axis_env=[(ENVS, 1)])()
         return _operations(traced.jaxpr) <= _LIGHT_OPERATIONS
 
     @functools.cached_property
@@ -77,13 +82,23 @@ class CompiledEnvs:
         name = parameters.limit_name(self.params)
         if self.built_in or isinstance(self.env, OneFlag) or name is None:
             return False
-        return parameters.bears_on(lambda x: _first_step(self.env, x)[3], self.params, name)
+        return parameters.bears_on(
+            lambda x: _first_step(self.env, self._blank, x)[3], self.params, name
+        )
 
     def refuse_ignored_options(self) -> None:
-        def everything(params: Any) -> Any:
-            return self._given.reset(jax.random.key(0), params), _first_step(self._given, params)
+        env = self._given
 
-        constructor = inspect.signature(type(self._given)).parameters
+        def everything(params: Any) -> Any:
+            spaces = [vars(x) for x in (env.action_space(params), env.observation_space(params))]
+            bounds = [x for x in jax.tree.leaves(spaces) if isinstance(x, jax.Array)]
+            return (
+                bounds,
+                env.reset(jax.random.key(0), params),
+                _first_step(env, self._blank, params),
+            )
+
+        constructor = inspect.signature(type(env)).parameters
         for name in self._options.keys() - constructor.keys():
             if not parameters.bears_on(everything, self.params, name):
                 raise ConfigError(f"{self.name} never reads the env_kwargs option {name}")
@@ -172,27 +187,21 @@ def _is_stock(env: Any) -> bool:
     return all(getattr(type(env), x, None) is getattr(Environment, x) for x in ("step", "reset"))
 
 
-def _blank_action(env: Any, params: Any) -> np.ndarray:
-    action = convert.action_space(env.action_space(params))
-    dtype = np.float32 if isinstance(action, Box) else np.int32
-    return np.zeros(getattr(action, "shape", ()), dtype)
-
-
-def _first_step(env: Any, params: Any) -> Any:
+def _first_step(env: Any, action: np.ndarray, params: Any) -> Any:
     key = jax.random.key(0)
-    return env.step(key, env.reset(key, params)[1], jnp.asarray(_blank_action(env, params)), params)
+    return env.step(key, env.reset(key, params)[1], jnp.asarray(action), params)
 
 
 def _operations(jaxpr: Jaxpr) -> int:
     return len(jaxpr.eqns) + sum(map(_operations, subjaxprs(jaxpr)))
 
 
-def _with_six_values(env: Any, params: Any) -> Any:
+def _with_six_values(env: Any, params: Any, action: np.ndarray) -> Any:
     """An environment with a `step` of its own, adapted or checked."""
-    name, first_step = type(env).__name__, jax.jit(lambda: _first_step(env, params))
+    name, first_step = type(env).__name__, jax.jit(lambda: _first_step(env, action, params))
     result = first_step.eval_shape()
     if len(result) == 5:
-        return OneFlag(env, params, _blank_action(env, params))
+        return OneFlag(env, params, action)
     if len(result) != 6 or "final_observation" not in result[5]:
         raise ConfigError(
             f"{name}.step should return (obs, state, reward, done, info), or (obs, "

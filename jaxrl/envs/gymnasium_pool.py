@@ -192,7 +192,10 @@ class GymnasiumPool:
         self.vector.close(terminate=self.error is not None)
 
     def _actions(self, action: Any) -> np.ndarray:
-        return np.array(action, self.vector.single_action_space.dtype)
+        space = self.vector.single_action_space
+        action = np.array(action, space.dtype)
+        # Between two float64 bounds there may be no float32 number at all.
+        return action.clip(space.low, space.high) if hasattr(space, "low") else action
 
     def _packed(self, result: Any) -> Result:
         obs, table = self.blank_result()

@@ -61,7 +61,9 @@ def _kind(leaf: Leaf, declared: Any, first: Callable[[], Any], env: EnvSpec) -> 
         return "numbers"
     low, high = convert.bounds(declared)
     if np.issubdtype(declared.dtype, np.integer) and 2 < high.max() - low.min() + 1 <= _FEW:
-        return "symbols"
+        # One-hot would drop a value that the space does not admit, and declarations can be wrong.
+        admitted = np.isin(leaf.of(first()), np.arange(low.min(), high.max() + 1)).all()
+        return "symbols" if admitted else "numbers"
     if spec.scale != 1:
         # Boards of small codes are often declared as 0 to 255, and dividing would erase them.
         sure = side >= MIN_PIXELS or env.atari

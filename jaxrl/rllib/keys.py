@@ -160,6 +160,9 @@ class Keys:
         """Whether the key is there with no value, which for a few keys is not their default."""
         return name in self._left and not self.has_value(name)
 
+    def spelling(self, name: str) -> str:
+        return self._left.get(name, (name, None))[0]
+
     def has_value(self, name: str) -> bool:
         return self._left.get(name, (name, None))[1] is not None
 

@@ -30,6 +30,11 @@ def sampling(
     batch = keys.take("train_batch_size", t.Count, batch)
     if batch > MAX_BATCH:
         raise ConfigError(f"train_batch_size should be at most {MAX_BATCH:,}")
+    if envs > workers and keys.spelling("rollout_fragment_length") == "sample_batch_size":
+        keys.notes.append(
+            "sample_batch_size is taken for each environment; if the file counts it over all "
+            f"{envs // workers} of a worker, as a few of the oldest do, divide it by that"
+        )
     given = keys.take("rollout_fragment_length", t.Count | t.Auto, fragment)
     if given == "auto":
         given = auto or math.ceil(batch / envs)

@@ -13,6 +13,7 @@ import enum
 import functools
 import inspect
 import itertools
+import os
 import sys
 import sysconfig
 import types
@@ -28,9 +29,9 @@ Fingerprint = dict[str, str]
 Parts = Iterator[tuple[str, Any]]
 
 _MAX_ENTRIES, _MAX_ITEMS = 5000, 100
-_INSTALLED = tuple(sysconfig.get_path(x) for x in ("stdlib", "purelib", "platlib"))
 # The insides of these are machinery, and no part of an experiment.
-_CLOSED = frozenset({"jax", "jaxlib", "numpy", "jaxrl", *sys.stdlib_module_names})
+_FRAMEWORKS = frozenset({"jax", "jaxlib", "numpy", "jaxrl"})
+_CLOSED = _FRAMEWORKS | sys.stdlib_module_names
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, enum.Enum, np.dtype)
 _PYTHON = f"@python{sys.version_info.major}.{sys.version_info.minor}"
 
@@ -54,17 +55,18 @@ def fingerprint(objects: Mapping[str, Any]) -> Fingerprint:
 
 def differences(stored: Fingerprint, now: Fingerprint) -> list[str]:
     """A phrase for each path on which the two disagree."""
-    return [
-        f"the code of {path.removesuffix(_PYTHON)} has changed"
-        if path.endswith(_PYTHON)
-        else f"{path.partition('@')[0]} is {stored[path]} there and {text} here"
-        for path, text in now.items()
-        if stored.get(path, text) != text
-    ]
+    return [_change(path, stored[path], x) for path, x in now.items() if stored.get(path, x) != x]
+
+
+def _change(path: str, was: str, now: str) -> str:
+    name = f"the code of {path.removesuffix(_PYTHON)}" if _PYTHON in path else path.split("@")[0]
+    return f"{name} has changed" if "#" in was + now else f"{name} is {was} there and {now} here"
 
 
 def _text(value: Any) -> str | None:
-    """Of a value that has no parts worth naming."""
+    """Of a value without parts. Text may be a secret, so only its digest is kept."""
+    if isinstance(value, jax.core.Tracer) or value is os.environ:
+        return ""
     if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
         value = jax.random.key_data(value)
     if isinstance(value, np.ndarray | np.generic | jax.Array) and value.dtype != object:
@@ -75,7 +77,9 @@ def _text(value: Any) -> str | None:
     if not isinstance(value, _PLAIN):
         return None
     text = repr(value).removesuffix(".0") if isinstance(value, float) else ascii(value)
-    return text if len(text) <= 60 else _digest(text.encode())
+    return (
+        text if len(text) <= 60 and not isinstance(value, str | bytes) else _digest(text.encode())
+    )
 
 
 def _digest(data: bytes) -> str:
@@ -104,12 +108,10 @@ def _package(code: Any) -> str | None:
         name = code.__name__ if isinstance(code, types.ModuleType) else code.__module__
     package = str(name).partition(".")[0]
     file = getattr(sys.modules.get(package), "__file__", None)
-    built_in = package == "jaxrl" or (file is None and package in sys.stdlib_module_names)
-    return (
-        package
-        if built_in or (package != "__main__" and str(file).startswith(_INSTALLED))
-        else None
-    )
+    if file is None or package == "__main__":
+        return package if package in sys.stdlib_module_names else None
+    installed = "-packages" in file or file.startswith(sysconfig.get_path("stdlib"))
+    return package if installed or package in {*_FRAMEWORKS, "flax"} else None
 
 
 def _version(code: Any) -> str:
@@ -146,7 +148,10 @@ def _parts(value: Any) -> Parts:
 def _of_collection(value: Any) -> Parts:
     items = list(value.values() if isinstance(value, Mapping) else value)
     if isinstance(value, Mapping):
-        keys = [_text(key) or str(number) for number, key in enumerate(value)]
+        keys = [
+            key if isinstance(key, str) else _text(key) or str(number)
+            for number, key in enumerate(value)
+        ]
         yield ".keys", frozenset(keys)
     else:
         keys = list(map(str, getattr(value, "_fields", range(len(items)))))

@@ -13,7 +13,7 @@ from jaxrl.errors import ConfigError
 from jaxrl.runners.train import Train
 from jaxrl.runs import fingerprint
 from jaxrl.runs.programs import Programs
-from jaxrl.runs.storage import directory, series
+from jaxrl.runs.storage import directory, score, series
 
 _SHOWN = 4  # differences that a refusal names
 
@@ -29,8 +29,19 @@ def fingerprint_of(train: Train) -> fingerprint.Fingerprint:
     return fingerprint.fingerprint(own)
 
 
+def check_objects(
+    path: Path, record: Mapping[str, Any] | None, now: fingerprint.Fingerprint
+) -> None:
+    """Refuse changed objects. Until a run has a result, its code may be mended freely."""
+    if record is None or not (series.checkpoints(path) or score.diverged(path)):
+        return
+    if changes := fingerprint.differences(record.get("objects", {}), now):
+        advice = "If that does not change the experiment, pass same_code=True; otherwise choose"
+        raise ConfigError(f"{_another_run(path, changes)} {advice} another run directory.")
+
+
 def continued(
-    path: Path, record: Mapping[str, Any] | None, given: Config, programs: Programs, same_code: bool
+    path: Path, record: Mapping[str, Any] | None, given: Config, programs: Programs
 ) -> Train:
     """The training that `given` stands for in `path`, or an error if that holds another run.
 
@@ -50,6 +61,7 @@ def continued(
     if isinstance(given.env, str) and train.source.name == record["environment"]["name"]:
         now["env"] = was["env"]  # with or without its prefix
     step = series.newest_step(path)
+    old_end = max(step, was["total_steps"])
     if extends := given.total_steps > was["total_steps"]:
         latest = step - train.config.rollout_size  # where the last rollout took its settings
         was |= {x: now[x] for x in train.config.traced() if _agree(was.get(x), now[x], latest)}
@@ -60,15 +72,11 @@ def continued(
         changes = ["the environment's back end, spaces or protocol differ"]
     if changes:
         raise _refusal(path, record, changes)
-    changes = fingerprint.differences(record.get("objects", {}), fingerprint_of(train))
-    if changes and not same_code:
-        advice = "If that does not change the experiment, pass same_code=True; otherwise choose"
-        raise ConfigError(f"{_another_run(path, changes)} {advice} another run directory.")
 
     config = train.config.replace(**{x: y for x, y in kept.items() if y != _flat(train.config)[x]})
-    if extends and _stays_zero(config.lr, step, config.total_steps):
+    if extends and _stays_zero(config.lr, old_end, config.total_steps):
         raise ConfigError(
-            f"{path} cannot be extended: its lr is 0 from step {step:,} on, so it would learn "
+            f"{path} cannot be extended: its lr is 0 from step {old_end:,} on, so it would learn "
             f"nothing. Give a schedule that starts as {plain(config.lr)} and then rises again."
         )
     return train if config == train.config else programs.train(config, observation)
@@ -106,8 +114,7 @@ def _agree(one: Any, other: Any, until: int) -> bool:
 
 
 def _stays_zero(lr: Any, start: int, end: int) -> bool:
-    """Whether a rate that once was above 0 never is between two steps."""
-    return bool(np.ndim(lr)) and not _values(lr, _corners(lr, start, end)).any()
+    return lr is not None and start < end and not _values(lr, _corners(lr, start, end)).any()
 
 
 def _change(name: str, was: Any, now: Any) -> str:

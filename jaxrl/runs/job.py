@@ -70,6 +70,7 @@ class Job(contextlib.ExitStack):
         super().__init__()
         self.given, self.path = given, path
         self._programs, self._callback, self._same_code = programs, callback, same_code
+        self._objects: dict[str, str] = {}
         self._recognize()
         self.writes = self.train.placement.leads
         self.ended: str | None = None
@@ -81,9 +82,11 @@ class Job(contextlib.ExitStack):
     def _recognize(self) -> None:
         """Take over what the directory's first start decided, or refuse it as another run's."""
         self._earlier = directory.read_record(self.path)
-        self.train = identity.continued(
-            self.path, self._earlier, self.given, self._programs, self._same_code
-        )
+        self.train = identity.continued(self.path, self._earlier, self.given, self._programs)
+        # Taken once, before any run of a sweep has trained and perhaps changed them.
+        self._objects = self._objects or identity.fingerprint_of(self.train)
+        if not self._same_code:
+            identity.check_objects(self.path, self._earlier, self._objects)
 
     def claim(self) -> None:
         if self.writes:
@@ -94,7 +97,6 @@ class Job(contextlib.ExitStack):
     def load(self) -> TrainState:
         """The newest intact checkpoint, or the start if there is none."""
         train, key = self.train, jax.random.key(self.train.config.seed)
-        objects = identity.fingerprint_of(train)
         if series.checkpoints(self.path):
             state = series.newest_intact(self.path, lambda x: self._restore(x, key), warnings.warn)
         else:
@@ -102,8 +104,8 @@ class Job(contextlib.ExitStack):
         self.step = int(state.step)
         self._check_alike(self.step, f"{self.path}, on a shared file system")
         if self.writes:
-            directory.write_record(self.path, train, self.given, objects, self._earlier)
-            self.callback(self._forget_what_changed, objects)
+            directory.write_record(self.path, train, self.given, self._objects, self._earlier)
+            self.callback(self._forget_what_changed)
             series.set_aside_after(self.path, self.step)
         log = (MetricsLog if self.writes else History)(self.path, self.step)
         self.log: History = self.enter_context(contextlib.closing(log))
@@ -114,9 +116,9 @@ class Job(contextlib.ExitStack):
         self.start_clock()
         return state
 
-    def _forget_what_changed(self, before: dict[str, str]) -> None:
+    def _forget_what_changed(self) -> None:
         """What the run itself has changed, such as a counter in a closure, is no setting."""
-        after = identity.fingerprint_of(self.train)
+        before, after = self._objects, identity.fingerprint_of(self.train)
         steady = {path: text for path, text in before.items() if after.get(path) == text}
         if steady != before:
             directory.write_record(self.path, self.train, self.given, steady, self._earlier)

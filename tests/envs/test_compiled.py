@@ -46,3 +46,7 @@ def test_options_reach_parameters_and_constructors():
     out = tiny(env_kwargs={"max_steps_in_episode": 3e0})(KEY)
     assert set(out.metrics["episode_length"]) == {3}
     assert tiny(env="Catch-bsuite", env_kwargs={"rows": 7}).source.spec.observation.shape == (7, 5)
+
+
+def test_a_space_that_is_built_from_jax_arrays_can_be_sized_up_for_a_gpu():
+    assert tiny(env="Reacher-misc", env_kwargs={"dt": 0.1}).source.light

@@ -194,3 +194,15 @@ def test_an_extended_run_keeps_what_its_shares_stood_for(tmp_path):
     for steps in (128, 192, 192, 256):
         result = jaxrl.run(config | {"total_steps": steps}, tmp_path, quiet=True)
         assert result.config.lr == ((0, 1e-2), (128, 1e-3))
+
+
+def test_code_may_be_mended_until_there_is_a_result_and_its_text_is_not_stored(tmp_path):
+    def make(fail_at, password="hunter2"):
+        return lambda: Scripted(fail_at=fail_at, log={"password": password})
+
+    with pytest.raises(ZeroDivisionError):
+        jaxrl.run(settings("a2c", env=make(1)), tmp_path, quiet=True)
+    assert jaxrl.run(settings("a2c", env=make(None)), tmp_path, quiet=True).ended == "total_steps"
+    assert "hunter2" not in (tmp_path / "run.json").read_text()
+    with pytest.raises(ConfigError, match=r"env\.password has changed"):
+        jaxrl.run(settings("a2c", env=make(None, "other")), tmp_path)
