@@ -90,7 +90,7 @@ class Settings:
             try:
                 return cls(**{**kept, **changes})
             except NoEffect as error:
-                if error.name in changes or cls._unused(settings) == error.name:
+                if error.name in changes or not cls._is_sound(settings):
                     raise
                 del kept[error.name]
 
@@ -100,13 +100,13 @@ class Settings:
         return []
 
     @classmethod
-    def _unused(cls, settings: Mapping[str, Any]) -> str | None:
-        """The setting that has no effect even before any change."""
+    def _is_sound(cls, settings: Mapping[str, Any]) -> bool:
+        """Only then is it certain that a change is what left a setting unused."""
         try:
             cls(**settings)
-        except ConfigError as error:
-            return error.name if isinstance(error, NoEffect) else None
-        return None
+        except ConfigError:
+            return False
+        return True
 
     def is_auto(self, name: str) -> bool:
         value = getattr(self, name)

@@ -121,8 +121,10 @@ class DQNConfig(AsyncConfig):
         names = super().outdated(settings, changes)
         if "noisy" in changes and cls.checked("epsilon", settings.get("epsilon", AUTO)) == 0:
             names += ["epsilon"] * cls.checked("noisy", settings.get("noisy", False))
-        if changes.get("target_period") is not None:
+        if changes.get("target_period") not in (None, AUTO):
             names.append("target_mix")
+        if "num_atoms" in changes and settings.get("num_atoms", 1) == 1:
+            names += [x for x, unused in _ATARI_ATOMS.items() if settings.get(x) == unused]
         if "target_mix" in changes and settings.get("target_period") is None:
             names.append("target_period")
         return names

@@ -72,12 +72,12 @@ def _schedule(value: Any) -> float | Points:
     if not all(isinstance(point, list | tuple) and len(point) == 2 for point in _items(value)):
         raise ValueError("should be a number or [[step, value], ...]")
     points = tuple((_moment(at), TypeAdapter(Weight).validate_python(x)) for at, x in value)
+    if points[-1][0] == 1:
+        raise ValueError(_FRACTIONS)
     steps = [at for at, _ in points if isinstance(at, int)]
     shares = [float(at[:-1]) for at, _ in points if isinstance(at, str)]
     if any(a >= b for kind in (steps, shares) for a, b in itertools.pairwise(kind)):
         raise ValueError("should have rising steps")
-    if points[-1][0] == 1:
-        raise ValueError(_FRACTIONS)
     return points
 
 

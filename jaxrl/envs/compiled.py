@@ -18,7 +18,7 @@ from jax.extend.core import Jaxpr, subjaxprs
 
 from jaxrl.envs import convert, parameters
 from jaxrl.envs.base import TimeStep
-from jaxrl.envs.one_flag import BLIND, ENVS, OneFlag
+from jaxrl.envs.one_flag import BLIND, ENVS, OneFlag, hidden_final_observation
 from jaxrl.errors import ConfigError, NoPicture
 from jaxrl.spaces import Box, EnvSpec
 
@@ -57,8 +57,9 @@ class CompiledEnvs:
         self._blank = np.zeros(
             getattr(action, "shape", ()), "f4" if isinstance(action, Box) else "i4"
         )
+        self._stale_final = False
         if not _is_stock(self.env):
-            self.env = _with_six_values(self.env, self.params, self._blank)
+            self._adapt_own_step()
         obs, state = jax.eval_shape(lambda: self.env.reset(jax.random.key(0), self.params))
         self.space = self.env.observation_space(self.params)
         self.time_limit = parameters.time_limit(self.params)
@@ -69,6 +70,23 @@ class CompiledEnvs:
         self.spec = EnvSpec(observation, action)
 
         self._reset_bytes = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves((obs, state)))
+
+    def _adapt_own_step(self) -> None:
+        first_step = jax.jit(functools.partial(_first_step, self.env, self._blank, self.params))
+        if len(result := first_step.eval_shape()) == 5:
+            self.env = OneFlag(self.env, self.params, self._blank)
+            return
+        if len(result) != 6 or "final_observation" not in result[5]:
+            raise ConfigError(
+                f"{type(self.env).__name__}.step should return (obs, state, reward, done, info), "
+                "or (obs, state, reward, terminated, truncated, info) with "
+                "info['final_observation']"
+            )
+        # Within an episode the two observations are one, unless a wrapper changes only the first.
+        with jax.core.eval_context():
+            obs, _, _, *ends, info = first_step()
+            pair = [jax.tree.leaves(jax.device_get(x)) for x in (obs, info["final_observation"])]
+            self._stale_final = not np.any(ends) and not all(map(np.array_equal, *pair))
 
     @functools.cached_property
     def light(self) -> bool:
@@ -151,8 +169,13 @@ class CompiledEnvs:
         step, blind = self.env.step if fresh is None else self.env.step_env, None
         if fresh is None:
             obs, new, reward, terminated, truncated, info = step(key, state, action, self.params)
-            obs, final = self._stored(obs), self._stored(info["final_observation"])
-            blind = info.get(BLIND)
+            final, blind = info["final_observation"], info.get(BLIND)
+            if self._stale_final:
+                given = key, state, action
+                final, blind = hidden_final_observation(
+                    self.env, given, self.params, obs, truncated
+                )
+            obs, final = self._stored(obs), self._stored(final)
         else:
             final, new, reward, terminated, _ = step(key, state, action, self.params)
             truncated = self.env.is_truncated(new, self.params)
@@ -175,7 +198,7 @@ class CompiledEnvs:
             game_over=terminated | truncated,
             valid=jnp.array(True),
             final_obs=final,
-            blind=blind,
+            blind=None if blind is None else blind & ~terminated,
         )
 
     def _stored(self, obs: Any) -> jax.Array:
@@ -194,28 +217,6 @@ def _first_step(env: Any, action: np.ndarray, params: Any) -> Any:
 
 def _operations(jaxpr: Jaxpr) -> int:
     return len(jaxpr.eqns) + sum(map(_operations, subjaxprs(jaxpr)))
-
-
-def _with_six_values(env: Any, params: Any, action: np.ndarray) -> Any:
-    """An environment with a `step` of its own, adapted or checked."""
-    name, first_step = type(env).__name__, jax.jit(lambda: _first_step(env, action, params))
-    result = first_step.eval_shape()
-    if len(result) == 5:
-        return OneFlag(env, params, action)
-    if len(result) != 6 or "final_observation" not in result[5]:
-        raise ConfigError(
-            f"{name}.step should return (obs, state, reward, done, info), or (obs, "
-            "state, reward, terminated, truncated, info) with info['final_observation']"
-        )
-    with jax.core.eval_context():
-        obs, _, _, *ends, info = first_step()
-        pair = [jax.tree.leaves(jax.device_get(x)) for x in (obs, info["final_observation"])]
-        if not np.any(ends) and not all(map(np.array_equal, *pair)):
-            raise ConfigError(
-                f"{name}.step gives an observation that differs from info['final_observation'] in "
-                "the middle of an episode; a wrapper has to change the two alike"
-            )
-    return env
 
 
 def _picture(grid: np.ndarray) -> np.ndarray:

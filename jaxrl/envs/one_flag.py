@@ -51,28 +51,29 @@ class OneFlag:
             )
         else:
             obs, state, reward, done, _ = env.step(key, timed.state, action, params)
-            final, info[BLIND] = _only_if(
-                jnp.logical_and(done, late),
-                lambda: self._final_observation(key, timed.state, action, params, obs),
-                (obs, False),
-            )
+            given, cut = (key, timed.state, action), jnp.logical_and(done, late)
+            final, info[BLIND] = hidden_final_observation(env, given, params, obs, cut)
         done = jnp.asarray(done, bool)
         timed = Timed(state, jnp.where(done, 0, timed.time + 1).reshape(()))
         return obs, timed, reward, done & ~late, done & late, info | {"final_observation": final}
 
-    def _final_observation(
-        self, key: jax.Array, state: Any, action: jax.Array, params: Any, like: Any
-    ) -> tuple[Any, Any]:
-        """What a reset has hidden, and whether it is still unknown.
 
-        The step is taken again under two later time limits. If the episode then goes on, and the
-        limit does not show in the observation, that is the one.
-        """
+def hidden_final_observation(env: Any, given: Any, params: Any, obs: Any, cut: Any) -> Any:
+    """Where `env.step(*given, params)` led before any reset, and whether that is still unknown.
+
+    A step that was `cut` is taken again under two later time limits. If the episode then goes on,
+    and the limit does not show in the observation, that is the one.
+    """
+
+    def again() -> tuple[Any, Any]:
         try:
-            one, two = (self._env.step(key, state, action, extended(params, x)) for x in (1, 2))
-            return _where(one[3], like, one[0]), jnp.any(one[3]) | ~_equal(one[0], two[0]).all()
+            one, two = (env.step(*given, extended(params, steps)) for steps in (1, 2))
+            ends = jnp.any(jnp.array(one[3:-1]))
+            return _where(ends, obs, one[0]), ends | ~_equal(one[0], two[0]).all()
         except (TypeError, ValueError):  # the limit sets the size of some array
-            return like, True
+            return obs, True
+
+    return _only_if(cut, again, (obs, False))
 
 
 def _only_steps_and_resets(env: Any) -> bool:

@@ -7,6 +7,7 @@ Two are compared on the paths that both have. What an upgrade of Python or of a 
 has that version in its path, so it drops out of the comparison after one.
 """
 
+import argparse
 import dataclasses
 import dis
 import enum
@@ -14,12 +15,15 @@ import functools
 import inspect
 import itertools
 import os
+import re
 import sys
 import sysconfig
+import time
 import types
 import zlib
 from collections import deque
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
 import jax
@@ -32,7 +36,8 @@ _MAX_ENTRIES, _MAX_ITEMS = 5000, 100
 # The insides of these are machinery, and no part of an experiment.
 _FRAMEWORKS = frozenset({"jax", "jaxlib", "numpy", "jaxrl"})
 _CLOSED = _FRAMEWORKS | sys.stdlib_module_names
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, enum.Enum, np.dtype)
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, enum.Enum, np.dtype)
+_READS_ALL = ("vars", "asdict", "astuple", "getattr", "__dict__")
 _PYTHON = f"@python{sys.version_info.major}.{sys.version_info.minor}"
 
 
@@ -40,17 +45,51 @@ def fingerprint(objects: Mapping[str, Any]) -> Fingerprint:
     found: Fingerprint = {}
     seen: dict[int, Any] = {}  # holding each one keeps its id from being used again
     waiting = deque((name, x, "") for name, x in objects.items())
+    options: list[tuple[str, Any, str]] = []  # they wait until it is known which ones are read
+    read: set[str] = set()
     while waiting and len(found) < _MAX_ENTRIES:
         path, value, inside = waiting.popleft()
-        if (text := _text(value)) is not None:
+        if (text := _text(value)) is None:
+            found[path + inside] = _name(value)
+            if id(value) not in seen:
+                seen[id(value)] = value
+                inside = _version(value) if _is_code(value) else inside
+                if _holds_options(value):
+                    options.append((path, value, inside))
+                else:
+                    waiting += ((path + key, part, inside) for key, part in _parts(value))
+                read |= _names_read(value)
+        elif not _holds_the_time(value):
             found[path] = text
-            continue
-        found[path + inside] = _name(value)
-        if id(value) not in seen:
-            seen[id(value)] = value
-            inside = _version(value) if _is_code(value) else inside
-            waiting += ((path + key, part, inside) for key, part in _parts(value))
+        if options and not waiting:
+            path, value, inside = options.pop(0)
+            parts = dict(_parts(value))
+            # If the user's code reads none of them by name, a library may read them all.
+            used = [key for key in parts if key[1:] in read and read.isdisjoint(_READS_ALL)]
+            waiting += ((path + key, parts[key], inside) for key in used or parts)
     return found
+
+
+def _holds_options(value: Any) -> bool:
+    """Whether it is a script's parsed arguments, of which an environment uses only a few."""
+    bare = type(value).__bases__ == (object,) and not _package(type(value))
+    methods = any(inspect.isfunction(x) for k, x in vars(type(value)).items() if k[:2] != "__")
+    plain_dataclass = bare and dataclasses.is_dataclass(value) and not (methods or callable(value))
+    return plain_dataclass or isinstance(value, argparse.Namespace | types.SimpleNamespace)
+
+
+def _names_read(value: Any) -> set[str]:
+    if not isinstance(value, types.FunctionType) or _package(value):
+        return set()
+    return {x.argval for x in _instructions(value.__code__) if isinstance(x.argval, str)}
+
+
+def _holds_the_time(value: Any) -> bool:
+    """Whether it is text such as a name for this start's videos, which no later start repeats."""
+    if not isinstance(value, str | PurePath):
+        return False
+    now = str(int(time.time()))[:5] + r"\d{5}", time.strftime(r"%Y\D?%m\D?%d")
+    return re.search("|".join(now), str(value)) is not None
 
 
 def differences(stored: Fingerprint, now: Fingerprint) -> list[str]:
@@ -72,6 +111,8 @@ def _text(value: Any) -> str | None:
     if isinstance(value, np.ndarray | np.generic | jax.Array) and value.dtype != object:
         array = np.asarray(value)
         value = array.item() if array.ndim == 0 else _digest(array.tobytes())
+    if isinstance(value, PurePath):
+        value = str(value)
     if isinstance(value, set | frozenset):
         value = str(sorted(_text(item) or _name(item) for item in value))
     if not isinstance(value, _PLAIN):
@@ -132,9 +173,9 @@ def _parts(value: Any) -> Parts:
         yield from _of_function(value)
     elif isinstance(value, type):
         yield from _of_class(value)
-    elif isinstance(value, Mapping | list | tuple):
+    elif isinstance(value, Mapping | list | tuple | deque):
         yield from _of_collection(value)
-    elif _package(type(value)) not in _CLOSED or type(value).__name__.endswith("Namespace"):
+    elif _package(type(value)) not in _CLOSED or _holds_options(value):
         yield ".class", type(value)
         attributes = dict(getattr(value, "__dict__", {}))
         if dataclasses.is_dataclass(value):  # Flax adds the rest, and `parent`, for itself
@@ -156,7 +197,7 @@ def _of_collection(value: Any) -> Parts:
     else:
         keys = list(map(str, getattr(value, "_fields", range(len(items)))))
     if len(items) > _MAX_ITEMS:
-        yield ".all", str([_text(item) for item in items])
+        yield ".all", str([_text(leaf) for leaf in jax.tree.leaves(items)])
     yield from itertools.islice(
         ((f"[{k}]", x) for k, x in zip(keys, items, strict=True)), _MAX_ITEMS
     )
@@ -175,7 +216,7 @@ def _of_function(function: types.FunctionType) -> Parts:
     package, variables = _package(function), {}
     if package is not None and hasattr(function, "__wrapped__"):
         yield ".wrapped", function.__wrapped__
-    if package in _CLOSED or package == "flax":
+    if package in {*_CLOSED, "flax"} and not str(function.__module__).endswith(".initializers"):
         return
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         if cell != types.CellType():  # an empty one has no contents to read
@@ -186,6 +227,10 @@ def _of_function(function: types.FunctionType) -> Parts:
     yield ".defaults", [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     steps = list(_instructions(function.__code__))
     yield _PYTHON, str([(step.opname, _text(step.argval) or _constant(step)) for step in steps])
+    for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
+        if (module := sys.modules.get(name)) and not _package(module):
+            used = sorted(vars(module).keys() & _names_read(function))
+            yield from ((f".{name}.{key}", vars(module)[key]) for key in used)
     yield from _variables_used(
         steps, {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": variables}
     )

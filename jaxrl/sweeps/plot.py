@@ -105,7 +105,8 @@ def read_curves(dirs: Iterable[Folder], column: str, metric: str) -> list[Curve]
     known: set[str] = set()
     for run_dir in dict.fromkeys(found for folder in dirs for found in directory.find(folder)):
         record = directory.read_record(run_dir) or {}
-        config, objects = record["config"], record.get("objects", {})
+        config = record["config"]
+        objects = {x: y for x, y in record.get("objects", {}).items() if "seed" not in x.lower()}
         fields = AGENTS[config["agent"]].fields()
         # A run from before a setting existed has its default.
         config = {name: plain(field.default) for name, field in fields.items()} | config

@@ -213,7 +213,7 @@ def test_d2_the_gradient_does_not_depend_on_the_device_count():
         ({"num_atoms": 5, "huber_delta": None}, "huber_delta has no effect"),
         ({"target_mix": 0.1, "target_period": 100}, "target_period has no effect"),
         ({"target_period": 5}, "shorter than one rollout"),
-        ({"replay_capacity": 10}, "the least is 80"),
+        ({"replay_capacity": 10}, "the least is 88"),
         ({"replay_storage": "host"}, "needs an envpool or gymnasium"),
         ({"devices": 4, "batch_size": 30}, "batch_size=30 cannot be split"),
     ],

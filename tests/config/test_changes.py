@@ -86,6 +86,12 @@ def test_what_the_user_gave_for_nothing_is_still_refused():
         jaxrl.preset("rainbow-atari", prioritized=False, priority_beta=1)
     with pytest.raises(ConfigError, match="priority_beta has no effect"):
         as_config({"agent": "dqn", "env": "X", "priority_beta": 1}, seed=1)
+    with pytest.raises(ConfigError, match="v_max has no effect"):
+        as_config({"agent": "dqn", "env": "X", "priority_beta": 1, "v_max": 3}, prioritized=True)
+
+
+def test_atoms_that_were_unused_do_not_outlast_the_switch_to_c51():
+    assert tiny("dqn").config.replace(num_atoms=5).resolve((), "cpu").v_max == 100
 
 
 def test_target_mix_can_be_an_override():

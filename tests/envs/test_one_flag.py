@@ -8,7 +8,6 @@ from flax import struct
 from gymnax.environments import spaces
 from gymnax.wrappers.purerl import GymnaxWrapper
 
-import jaxrl
 from tests.probes import KEY, Corridor, rollout, tiny
 
 
@@ -137,11 +136,11 @@ def test_a_time_limit_inside_terminated_is_a_truncation(wrap):
     np.testing.assert_allclose(values, 10, rtol=0.03)
 
 
-def test_a_wrapper_that_forgets_the_final_observation_is_refused():
+def test_a_wrapper_that_forgets_the_final_observation_is_still_read_right():
     class Shifted(GymnaxWrapper):
         def step(self, *given):
             obs, *rest = self._env.step(*given)
-            return obs + 1, *rest
+            return obs + 5, *rest
 
-    with pytest.raises(jaxrl.ConfigError, match="has to change the two alike"):
-        tiny(env=Shifted(Corridor(True)))
+    _, t, _ = rollout(tiny(env=Shifted(Corridor(False))))
+    assert t.final_obs[:3, 0].tolist() == [[5, 6]] * 3 and t.truncated[1].all() and t.valid.all()

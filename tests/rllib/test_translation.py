@@ -384,8 +384,8 @@ def test_changes_come_before_scales_and_labels(tmp_path):
 
 
 def test_dqn_normalizes_only_what_the_file_asks_for(tmp_path):
-    has(one(tmp_path, "DQN"), normalize_obs=False, normalize_rewards=False, huber_delta=1)
-    has(one(tmp_path, "DQN", observation_filter="MeanStdFilter"), normalize_obs=True)
+    has(one(tmp_path, "DQN")[0], normalize_obs=False, normalize_rewards=False, huber_delta=1)
+    has(one(tmp_path, "DQN", observation_filter="MeanStdFilter")[0], normalize_obs=True)
 
 
 def test_a_flag_with_shares_follows_the_files_length(tmp_path, capsys):

@@ -1,10 +1,14 @@
 """A changed experiment is never taken for the stored one, and an unchanged one always resumes."""
 
 import argparse
+import dataclasses
 import functools
 import json
 import subprocess
 import sys
+import time
+import types
+from pathlib import Path
 
 import flax.linen as nn
 import gymnasium
@@ -36,6 +40,20 @@ def from_arguments(args):
     return lambda: Scripted(length=args.length)
 
 
+@dataclasses.dataclass
+class Arguments:
+    length: int = 3
+    budget: int = 10
+
+
+def passing_on(args):
+    class Own(Scripted):
+        def __init__(self, options):
+            super().__init__(length=options.length)
+
+    return lambda: Own(args)
+
+
 def with_body(factor):
     names = {"nn": nn, "__name__": "script"}
     body = "class Net(nn.Module):\n @nn.compact\n def __call__(self, x): return {} * nn.Dense(2)(x)"
@@ -63,6 +81,11 @@ CHANGES = {
     "a task inside one wrapper class": Task,
     "a module's body": with_body,
     "a module's activation": lambda x: nn.Sequential([nn.Dense(2), (nn.relu, nn.tanh)[x]]),
+    "an initializer": lambda x: nn.Dense(2, kernel_init=nn.initializers.orthogonal(1 + x)),
+    "a path": lambda x: scaled(Path(f"level{x}.txt")),
+    "the end of a long list": lambda x: scaled([(0, 0)] * 200 + [(0, x)]),
+    "arguments that are passed on whole": lambda x: passing_on(Arguments(length=x)),
+    "arguments for a library": lambda x: functools.partial(print, Arguments(budget=x)),
     "a compiled function": lambda x: jax.jit(lambda y: x * y),
 }
 
@@ -87,6 +110,20 @@ def test_a_global_counts_and_arguments_that_are_not_used_do_not(monkeypatch):
     ]
     short, long = (argparse.Namespace(length=3, total_steps=x) for x in (10, 20))
     assert not differences(from_arguments(short), from_arguments(long))
+    assert not differences(*(passing_on(Arguments(budget=x)) for x in (10, 20)))
+    assert not differences(*(scaled(f"videos/run_{int(time.time())}_{x}") for x in (1, 2)))
+
+
+def test_what_a_function_imports_from_the_users_modules_counts(monkeypatch):
+    def make():
+        from levels import SIZE
+
+        return Scripted(length=SIZE)
+
+    monkeypatch.setitem(sys.modules, "levels", levels := types.ModuleType("levels"))
+    levels.SIZE = 3
+    before, levels.SIZE = prints.fingerprint({"env": make}), 4
+    assert prints.differences(before, prints.fingerprint({"env": make}))
 
 
 def test_an_upgraded_library_may_be_built_differently(monkeypatch):
@@ -152,8 +189,11 @@ def test_a_name_that_is_registered_anew_is_another_run(tmp_path, monkeypatch):
         jaxrl.run(settings("a2c", env="gymnasium:Own-v0"), tmp_path)
 
 
-def test_a_plot_keeps_two_tasks_of_one_class_apart(tmp_path):
-    trials = [jaxrl.Trial({}, settings("a2c", env=Corridor(x), seed=x)) for x in (0, 1)]
+def test_a_plot_keeps_two_tasks_of_one_class_apart_and_their_seeds_together(tmp_path):
+    def task(length, seed):
+        return lambda: Scripted(length=length, log={"given": seed})
+
+    trials = [jaxrl.Trial({}, settings("a2c", env=task(3 + x // 2, x), seed=x)) for x in range(3)]
     jaxrl.run_trials(trials, tmp_path, episodes=1, quiet=True)
     assert len(jaxrl.plot(tmp_path, tmp_path / "a.png").axes[0].lines) == 2
 

@@ -76,9 +76,8 @@ def upgrade_arrays(stored: Arrays, version: int, wanted: Collection[str]) -> Arr
             stored["learner.kl_scale"] = scale
         if "learner.warm_up" in stored:
             stored["learner.metrics.learning"] = np.float32(stored["learner.metrics.loss"] != 0)
-        if "actors.env.time" in stored and any(
-            x.startswith("actors.env.state.0") and x not in wanted for x in stored
-        ):
+        here, there = ({x for x in y if x.startswith("actors.env.state")} for y in (wanted, stored))
+        if "actors.env.time" in stored and here != there:
             kept = {x: y for x, y in stored.items() if not x.startswith("actors.env.state.0")}
             stored = {re.sub(r"^(actors\.env\.state)\.1", r"\1", x): y for x, y in kept.items()}
     return stored

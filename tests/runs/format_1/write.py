@@ -81,6 +81,17 @@ class FiveValues:
         return spaces.Box(0, 3, (1,))
 
 
+class TupleState(FiveValues):
+    """The same, with a state whose stored names resemble those that format 1 put around it."""
+
+    def reset(self, key, params):
+        return jnp.zeros(1), (jnp.int32(0), (jnp.int32(7),))
+
+    def step(self, key, state, action, params):
+        obs, inner, *rest = super().step(key, {"time": state[0]}, action, params)
+        return obs, (inner["time"], state[1]), *rest
+
+
 TINY = {"env": "CartPole-v1", "num_envs": 4, "rollout_length": 8, "network": [4]}
 TINY |= {"total_steps": 128, "log_every": 32}
 REPLAY = {"agent": "dqn", "learning_starts": 32, "batch_size": 8, "replay_ratio": 2}
@@ -93,6 +104,7 @@ RUNS = {
     | {"kl_target": 1e-3, "env": "Pendulum-v1"},
     "readings": {"agent": "a2c", "env": Readings(), "network": [[2, 3, 1], 4]},
     "wrapper": {"agent": "a2c", "env": FiveValues()},
+    "tuples": {"agent": "a2c", "env": TupleState()},
     "rainbow": REPLAY | RAINBOW | {"env_kwargs": {"max_steps_in_episode": 6}},
 }
 
