@@ -63,10 +63,10 @@ def main() -> None:
                     time.sleep(rng.uniform(0, 3))
                 elif kill % 2:
                     wait_for(process, harried, "checkpoints/*.partial")
-                    time.sleep(rng.uniform(0, 0.05))
-                else:
-                    wait_for(process, harried, "metrics.jsonl")
-                    time.sleep(rng.uniform(0, 0.8))
+                    time.sleep(rng.uniform(0, 0.1))
+                else:  # after a whole save, so that the run gets on and has much to resume from
+                    wait_for(process, harried, "checkpoints/*[0-9]")
+                    time.sleep(rng.uniform(0, 0.3))
                 process.kill()
             during_saves += any(harried.glob("checkpoints/*.partial"))
         reached = max((int(p.stem) for p in harried.glob("checkpoints/*")), default=0)

@@ -58,7 +58,8 @@ def _reading(train: Train, leaf: Leaf) -> str:
     }
     size = "x".join(map(str, leaf.spec.shape)) or "1"
     image = " in an image" if leaf.spec.image and leaf.spec.kind != "pixels" else ""
-    what = f"{leaf.name} is " * bool(leaf.path) + f"{size} {leaf.spec.kind}{image}"
+    kind = leaf.spec.kind.removesuffix("s" * (size == "1"))
+    what = f"{leaf.name} is " * bool(leaf.path) + f"{size} {kind}{image}"
     return ", ".join([what, *(step for step, done in steps.items() if done)])
 
 

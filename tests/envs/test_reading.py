@@ -19,7 +19,7 @@ BYTES = Box(0, 255, (7, 7, 3), np.uint8)
     ("space", "printed", "network"),
     [
         (Box(-1, 1, (4,)), "4 numbers, standardized", "mlp"),
-        (Discrete(40), "1 symbols, one-hot as 40 inputs", "mlp"),
+        (Discrete(40), "1 symbol, one-hot as 40 inputs", "mlp"),
         (MultiDiscrete([40, 2]), "2 symbols, one-hot as 42 inputs", "mlp"),
         (Box(0, 5, (6, 6), np.int64), "6x6 symbols in an image, one-hot as 216 inputs", "minatar"),
         (BYTES, "7x7x3 pixels, divided by 255", "minatar"),

@@ -9,7 +9,7 @@ from jaxrl import ConfigError
 from jaxrl.counter import Counter
 from jaxrl.runners import chunk
 from jaxrl.runs.storage import arrays, series
-from tests.probes import KEY, assert_same, settings, steps_saved, tiny
+from tests.probes import KEY, assert_same, compilations, settings, steps_saved, tiny
 
 KEYS = jax.random.split(KEY, 4)
 
@@ -83,4 +83,7 @@ def test_other_settings_in_a_restored_state_are_a_choice(tmp_path):
         jaxrl.restore_state(tmp_path / "c", quick.init(KEY))
     for choice, rate in [("stored", 0), ("new", 0.1)]:
         state = jaxrl.restore_state(tmp_path / "c", quick.init(KEY), settings=choice)
-        assert quick.step(state)[1]["lr"] == pytest.approx(rate)
+        state, metrics = quick.step(state)
+        with compilations() as names:
+            quick.step(state)
+        assert metrics["lr"] == pytest.approx(rate) and not names

@@ -173,15 +173,14 @@ def restore_state(
 
 
 def _settings(path: Path, saved: Hyper, like: TrainState, choice: str | None) -> Hyper:
-    if choice == "stored":
-        sharding = getattr(like.step.low, "sharding", None)
-        return jax.tree.map(lambda x: cluster.spread(x, sharding), saved)
-    for name, value in like.hyper.items() if choice is None else ():
-        value = value if value is None else cluster.gathered(value)
-        if not np.array_equal(saved[name], value):
+    """The numeric settings to go on with, placed like the rest, or `step` would compile twice."""
+    new = jax.tree.map(cluster.gathered, like.hyper)
+    for name, value in new.items():
+        if choice is None and not np.array_equal(saved[name], value):
             there, here = (" ".join(str(x).split())[:80] for x in (saved[name], value))
             raise ConfigError(
                 f"{name} is {there} in {path} and {here} here; pass settings='stored' or "
                 "settings='new' to say which to go on with"
             )
-    return like.hyper
+    sharding = getattr(like.step.low, "sharding", None)
+    return jax.tree.map(lambda x: cluster.spread(x, sharding), new if choice == "new" else saved)
