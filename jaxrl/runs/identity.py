@@ -22,8 +22,9 @@ def fingerprint_of(train: Train) -> fingerprint.Fingerprint:
     """Of the parts of a run that its stored settings can only name."""
     config = train.config
     given = {name: getattr(config, name) for name in ("env", "network", "optimizer", "loss")}
-    if train.source.name == f"gymnasium:{str(config.env).rpartition(':')[2]}":
-        given["env"] = own_registration(train.source.name.partition(":")[2])
+    back_end, _, name = train.source.name.partition(":")
+    if back_end == "gymnasium" and isinstance(config.env, str):
+        given["env"] = own_registration(name)
     given |= {f"env_kwargs.{name}": x for name, x in config.env_kwargs.items()}
     own = {name: x for name, x in given.items() if "<" in str(plain(x))}
     return fingerprint.fingerprint(own)
@@ -127,7 +128,6 @@ def _another_run(path: Path, changes: list[str]) -> str:
 
 
 def _refusal(path: Path, record: Mapping[str, Any], changes: list[str]) -> ConfigError:
-    way = (
-        "" if directory.own_objects(record) else f", or resume it with `{directory.command(path)}`"
-    )
+    way = f", or resume it with `{directory.command(path)}`"
+    way = "" if directory.own_objects(record) else way
     return ConfigError(f"{_another_run(path, changes)} Choose another run directory{way}.")
