@@ -61,6 +61,8 @@ def fingerprint(objects: Mapping[str, Any]) -> Fingerprint:
                 read |= _names_read(value)
         elif not _holds_the_time(value):
             found[path] = text
+            if value is None:  # it may give way to a plain value or to an object
+                found[path + inside] = text
         if options and not waiting:
             path, value, inside = options.pop(0)
             parts = dict(_parts(value))
@@ -118,9 +120,8 @@ def _text(value: Any) -> str | None:
     if not isinstance(value, _PLAIN):
         return None
     text = repr(value).removesuffix(".0") if isinstance(value, float) else ascii(value)
-    return (
-        text if len(text) <= 60 and not isinstance(value, str | bytes) else _digest(text.encode())
-    )
+    shown = len(text) <= 60 and not isinstance(value, str | bytes)
+    return text if shown else _digest(text.encode())
 
 
 def _digest(data: bytes) -> str:

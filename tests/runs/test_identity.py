@@ -81,6 +81,7 @@ CHANGES = {
     "a task inside one wrapper class": Task,
     "a module's body": with_body,
     "a module's activation": lambda x: nn.Sequential([nn.Dense(2), (nn.relu, nn.tanh)[x]]),
+    "a type in a library's closure": lambda x: optax.adam(1, mu_dtype=(None, np.float16)[x]),
     "an initializer": lambda x: nn.Dense(2, kernel_init=nn.initializers.orthogonal(1 + x)),
     "a path": lambda x: scaled(Path(f"level{x}.txt")),
     "the end of a long list": lambda x: scaled([(0, 0)] * 200 + [(0, x)]),
