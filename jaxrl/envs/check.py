@@ -52,7 +52,7 @@ def check_env(
 
 def _play_gymnasium(source: Any, steps: int) -> Iterator[_Seen]:
     rng = np.random.default_rng(0)
-    with source.make() as env, source.make() as twin:
+    with source.make_new() as env, source.make_new() as twin:
         obs = _values(env.reset(seed=0), "reset", "obs", "info")[0]
         yield _Seen(obs, True)
         again = twin.reset(seed=0)[0]

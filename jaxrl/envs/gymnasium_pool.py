@@ -91,13 +91,12 @@ class GymnasiumSource(HostSource):
         else:
             self.make = functools.partial(env, **options)
         self.name, self._made = f"gymnasium:{name}", weakref.WeakValueDictionary[int, Any]()
-        self._make_new().close()  # to compare the next one with
-        with self._make_new() as example:
+        with self.make_new() as example:
             space, limit = example.observation_space, _time_limit(example)
             action = convert.action_space(example.action_space)
         super().__init__(self.name, EnvSpec(convert.observation_space(space), action), space, limit)
 
-    def _make_new(self) -> Any:
+    def make_new(self) -> Any:
         name = self.name.removeprefix("gymnasium:")
         try:
             env = self.make()
@@ -121,7 +120,7 @@ class GymnasiumSource(HostSource):
             return env.reset(seed=0)[0]
 
     def open(self, seeds: Sequence[int]) -> "GymnasiumPool":
-        make = self.make if self.processes else self._make_new
+        make = self.make if self.processes else self.make_new
         makers: list[Callable[[], Any]] = [functools.partial(_Plain, make)] * len(seeds)
         mode = AutoresetMode.SAME_STEP
         if self.processes:

@@ -94,6 +94,11 @@ def _holds_the_time(value: Any) -> bool:
     return re.search("|".join(now), str(value)) is not None
 
 
+def steady(one: Fingerprint, other: Fingerprint) -> Fingerprint:
+    """`one` without what differs in `other`: values that the objects change themselves."""
+    return {path: text for path, text in one.items() if other.get(path, text) == text}
+
+
 def differences(stored: Fingerprint, now: Fingerprint) -> list[str]:
     """A phrase for each path on which the two disagree."""
     return [_change(path, stored[path], x) for path, x in now.items() if stored.get(path, x) != x]

@@ -18,11 +18,10 @@ from jaxrl.runs.storage import directory, score, series
 _SHOWN = 4  # differences that a refusal names
 
 
-def fingerprint_of(train: Train) -> fingerprint.Fingerprint:
+def fingerprint_of(config: Config, source_name: str = "") -> fingerprint.Fingerprint:
     """Of the parts of a run that its stored settings can only name."""
-    config = train.config
     given = {name: getattr(config, name) for name in ("env", "network", "optimizer", "loss")}
-    back_end, _, name = train.source.name.partition(":")
+    back_end, _, name = source_name.partition(":")
     if back_end == "gymnasium" and isinstance(config.env, str):
         given["env"] = own_registration(name)
     given |= {f"env_kwargs.{name}": x for name, x in config.env_kwargs.items()}

@@ -18,7 +18,7 @@ from jaxrl.config.files import to_dict
 from jaxrl.errors import ConfigError, NonFiniteError
 from jaxrl.runners import cluster
 from jaxrl.runners.state import TrainState
-from jaxrl.runs import identity
+from jaxrl.runs import fingerprint, identity
 from jaxrl.runs.evaluation import Interrupted
 from jaxrl.runs.metrics import History, MetricsLog, Record
 from jaxrl.runs.programs import Programs
@@ -70,8 +70,11 @@ class Job(contextlib.ExitStack):
         super().__init__()
         self.given, self.path = given, path
         self._programs, self._callback, self._same_code = programs, callback, same_code
-        self._objects: dict[str, str] = {}
+        # Taken once, before any run of a sweep has trained. Making an environment may change it.
+        before = identity.fingerprint_of(given)
         self._recognize()
+        self._objects = fingerprint.steady(self._fingerprint(), before)
+        self._check_objects()
         self.writes = self.train.placement.leads
         self.ended: str | None = None
         self.step = self.signal = 0
@@ -83,8 +86,11 @@ class Job(contextlib.ExitStack):
         """Take over what the directory's first start decided, or refuse it as another run's."""
         self._earlier = directory.read_record(self.path)
         self.train = identity.continued(self.path, self._earlier, self.given, self._programs)
-        # Taken once, before any run of a sweep has trained and perhaps changed them.
-        self._objects = self._objects or identity.fingerprint_of(self.train)
+
+    def _fingerprint(self) -> fingerprint.Fingerprint:
+        return identity.fingerprint_of(self.train.config, self.train.source.name)
+
+    def _check_objects(self) -> None:
         if not self._same_code:
             identity.check_objects(self.path, self._earlier, self._objects)
 
@@ -93,6 +99,7 @@ class Job(contextlib.ExitStack):
             self.enter_context(directory.locked(self.path))
         self._check_alike(to_dict(self.train.config), "config")
         self._recognize()  # another process may have used the directory meanwhile
+        self._check_objects()
 
     def load(self) -> TrainState:
         """The newest intact checkpoint, or the start if there is none."""
@@ -118,9 +125,7 @@ class Job(contextlib.ExitStack):
 
     def _forget_what_changed(self) -> None:
         """What the run itself has changed, such as a counter in a closure, is no setting."""
-        before, after = self._objects, identity.fingerprint_of(self.train)
-        steady = {path: text for path, text in before.items() if after.get(path) == text}
-        if steady != before:
+        if (steady := fingerprint.steady(self._objects, self._fingerprint())) != self._objects:
             directory.write_record(self.path, self.train, self.given, steady, self._earlier)
 
     def compile(self, state: TrainState) -> None:

@@ -5,11 +5,13 @@ import contextvars
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+_GRACE_SECONDS = 30  # for Python to get control back, after a second SIGINT
 _OWNS_PROCESS = contextvars.ContextVar("owns_process", default=False)
 
 
@@ -35,7 +37,9 @@ class StopRequests:
     def __init__(self) -> None:
         self.received = 0  # the signal's number
         self._active = threading.current_thread() is threading.main_thread()
-        self._may_exit, self._interrupted = _OWNS_PROCESS.get(), False
+        self._interrupted, self._heard = False, threading.Event()
+        interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules
+        self._grace = 0 if _OWNS_PROCESS.get() else None if interactive else _GRACE_SECONDS
 
     def __enter__(self) -> Self:
         if self._active:
@@ -49,6 +53,7 @@ class StopRequests:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._heard.set()
         if self._active:
             for number, handler in self._handlers.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
@@ -67,11 +72,13 @@ class StopRequests:
         if number == signal.SIGINT:
             again, self._interrupted = self._interrupted, True
             if again:
+                self._heard.set()
                 raise KeyboardInterrupt
 
     def _watch(self) -> None:
         interrupts = 0
         while heard := self._ear.recv(1):
             interrupts += heard[0] == signal.SIGINT
-            if interrupts == 2 and self._may_exit:
+            # An environment that hangs inside compiled code never lets Python raise.
+            if interrupts == 2 and (self._grace == 0 or not self._heard.wait(self._grace)):
                 os._exit(128 + signal.SIGINT)

@@ -97,7 +97,7 @@ def test_copies_may_not_share_a_simulator():
     only = Scripted()
     for make in (lambda: only, lambda: gymnasium.wrappers.TimeLimit(only, 9)):
         with pytest.raises(ConfigError, match="same environment twice"):
-            tiny(env=make)
+            tiny(env=make).init(KEY)
         with pytest.raises(ConfigError, match="same environment twice"):
             jaxrl.check_env(make)
 

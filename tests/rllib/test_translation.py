@@ -388,6 +388,7 @@ def test_dqn_normalizes_only_what_the_file_asks_for(tmp_path):
     has(one(tmp_path, "DQN", observation_filter="MeanStdFilter")[0], normalize_obs=True)
 
 
+@pytest.mark.filterwarnings("ignore:.*is rounded")
 def test_a_flag_with_shares_follows_the_files_length(tmp_path, capsys):
     path = tmp_path / "a.yaml"
     path.write_text("a: {run: PPO, env: CartPole-v1, stop: {timesteps_total: 8000}}")

@@ -44,7 +44,7 @@ DQN_BASE = {"env": "Acrobot-v1", "learning_starts": 0, "epsilon": 0.5}
 DQN_CHANGES = {
     "batch_size": 16,
     "replay_ratio": 8,
-    "replay_capacity": 80,
+    "replay_capacity": 88,
     "learning_starts": 64,
     "epsilon": 0.1,
     "target_period": 32,

@@ -35,12 +35,14 @@ def test_k6_a_signal_saves_and_exits(tmp_path, agent, env, number):
 
 
 STUCK = """
-import pathlib, sys, time, gymnasium, jaxrl, jaxrl.cli
+import pathlib, sys, time, gymnasium, jaxrl.cli, jaxrl.runs.signals
 from tests.probes import Scripted, settings
 class Stuck(Scripted):
     def step(self, action):
         pathlib.Path(sys.argv[1], "stuck").touch()
-        time.sleep(1000)
+        time.sleep(0.1 if sys.argv[2] == "python" else 1000)
+        return super().step(action)
+jaxrl.runs.signals._GRACE_SECONDS = 1 if sys.argv[2] == "hung script" else 30
 gymnasium.register("Stuck-v0", Stuck)
 if sys.argv[2] == "command":
     jaxrl.cli.main(["train", "a2c-cartpole", "--env=gymnasium:Stuck-v0", "--run-dir", sys.argv[1]])
@@ -51,7 +53,7 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.parametrize("caller", ["command", "python"])
+@pytest.mark.parametrize("caller", ["command", "python", "hung script"])
 def test_k6_a_second_interrupt_ends_a_command_and_raises_in_python(tmp_path, caller):
     words = [sys.executable, "-c", STUCK, tmp_path, caller]
     with started(words, (tmp_path / "stuck").exists) as process:
@@ -59,8 +61,10 @@ def test_k6_a_second_interrupt_ends_a_command_and_raises_in_python(tmp_path, cal
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(0.5)
         process.send_signal(signal.SIGINT)
-        assert process.wait(20) == (130 if caller == "command" else 0)
-    assert (tmp_path / "caught").exists() == (caller == "python")
+        status = process.wait(25)
+    # Where XLA happens to step a hung environment in the main thread, Python can still raise.
+    outcomes = {"command": [130], "python": [0], "hung script": [0, 130]}
+    assert status in outcomes[caller] and (tmp_path / "caught").exists() == (status == 0)
 
 
 @pytest.mark.parametrize("agent", ["a2c", "ppo", "dqn"])
