@@ -52,14 +52,14 @@ def test_examples_use_public_names_only(path):
 
 
 @pytest.mark.slow
-def test_the_sweep(script, tmp_path):
+def test_the_sweep(script, tmp_path, optimized):
     script("sweep_minatar", tmp_path, "--games", "Breakout", "--seeds", "1", "--steps", "8192")
     rates = [row["lr"] for row in csv.DictReader((tmp_path / "summary.csv").open())]
     assert rates == ["0.0001", "0.0003", "0.001", "0.003"] and (tmp_path / "curves.png").exists()
 
 
 @pytest.mark.slow
-def test_the_own_environment_is_learned_with_memory(script, tmp_path):
+def test_the_own_environment_is_learned_with_memory(script, tmp_path, optimized):
     assert float(script("own_environment", tmp_path, "--steps", "15000").split()[-1]) > 0.9
 
 
@@ -75,7 +75,7 @@ def test_the_tracked_run(script, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_own_loop_learns_under_pmap(script):
+def test_the_own_loop_learns_under_pmap(script, optimized):
     lines = script("own_loop", "--steps", 100_000).splitlines()
     assert float(lines[-1].split()[-1]) > 2  # random play scores about 0.5
 
@@ -133,13 +133,13 @@ def test_the_own_agent_resumes_exactly_and_sweeps(sarsa, tmp_path):
 
 
 @pytest.mark.slow
-def test_distillation_solves_what_plain_ppo_does_not(script):
+def test_distillation_solves_what_plain_ppo_does_not(script, optimized):
     plain, rnd = (x.split()[3:] for x in script("rnd").splitlines())
     assert max(map(float, plain)) < 0.1
     assert sum(float(x) > 0.9 for x in rnd) >= 2  # of five seeds, each with two chances in three
 
 
 @pytest.mark.slow
-def test_population_based_training_beats_fixed_rates(script):
+def test_population_based_training_beats_fixed_rates(script, optimized):
     fixed, pbt = map(int, re.findall(r"mean return (\d+)", script("pbt", "--steps", 80_000)))
     assert pbt > 2 * fixed

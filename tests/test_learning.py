@@ -21,8 +21,8 @@ def scores(config, seeds):
     return [jaxrl.evaluate(train.policy(state)).mean_return for state in states]
 
 
-def test_the_quick_presets_reach_their_marks_on_three_seeds():
-    # Here the time goes to training, so this process optimizes what it compiles.
+def test_the_quick_presets_reach_their_marks_on_three_seeds(optimized):
+    # The presets are judged as users run them, with XLA's defaults.
     own = os.environ | {"XLA_FLAGS": "", "JAX_NUM_CPU_DEVICES": "1"}
     words = sys.executable, Path(__file__).parents[1] / "experiments/presets.py"
     done = subprocess.run(words, env=own, capture_output=True, text=True)
@@ -38,11 +38,11 @@ def test_a_miss_fails_the_command(monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("back_end", ["envpool", "gymnasium"])
-def test_ppo_solves_cartpole_on_the_host(back_end):
+def test_ppo_solves_cartpole_on_the_host(back_end, optimized):
     assert scores(jaxrl.preset("ppo-cartpole", env=f"{back_end}:CartPole-v1"), [0])[0] >= 475
 
 
 @pytest.mark.parametrize("agent", ["a2c", "ppo", "dqn"])
-def test_defaults_learn(agent):
+def test_defaults_learn(agent, optimized):
     # A random policy scores about -500.
     assert scores({"agent": agent, "env": "Acrobot-v1", "total_steps": 500_000}, [0])[0] >= -100

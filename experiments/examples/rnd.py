@@ -78,7 +78,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--size", type=int, default=16, help="1 in 2**size random episodes scores")
     parser.add_argument("--steps", type=float, default=100_000)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[3, 4, 5, 6, 7])
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
     args = parser.parse_args()
 
     for kind in (jaxrl.PPOConfig, RNDConfig):

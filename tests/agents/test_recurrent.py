@@ -103,7 +103,7 @@ def test_minibatches_hold_whole_sequences():
     ("memory", "low", "high"),
     [({}, -0.3, 0.3), ({"recurrent": "lstm", "recurrent_size": 32}, 0.95, 1)],
 )
-def test_only_a_recurrent_ppo_solves_memory_chain(memory, low, high):
+def test_only_a_recurrent_ppo_solves_memory_chain(memory, low, high, optimized):
     config = {"agent": "ppo", "env": "MemoryChain-bsuite", "total_steps": 1e5, "rollout_length": 32}
     train = jaxrl.make_train(config | memory)
     assert low <= jaxrl.evaluate(train.policy(train(KEY).state), 500).mean_return <= high

@@ -151,7 +151,7 @@ class Changed(CartPole):
         ("ppo", Changed(lambda obs: obs * 1e-6)),
     ],
 )
-def test_cartpole_is_learned_in_other_units(agent, env):
+def test_cartpole_is_learned_in_other_units(agent, env, optimized):
     train = jaxrl.make_train({"agent": agent, "env": env, "total_steps": 150_000})
     # In any units, about one DQN run in eight ends in a dip, and a CPU's rounding decides which.
     seeds = range(3 if agent == "dqn" else 1)
@@ -193,7 +193,7 @@ def bright_side(key):
 @pytest.mark.slow
 @pytest.mark.parametrize("agent", ["ppo", "dqn"])
 @pytest.mark.parametrize("name", ["parity", "float image"])
-def test_symbols_and_unscaled_images_are_learned(agent, name):
+def test_symbols_and_unscaled_images_are_learned(agent, name, optimized):
     asked = (MultiDiscrete([40]), parity), (Box(-np.inf, np.inf, (8, 8, 1)), bright_side)
     env = Quiz(*asked[name != "parity"])
     train = jaxrl.make_train({"agent": agent, "env": env, "total_steps": 30_000})

@@ -104,7 +104,7 @@ def test_pmap_gives_independent_runs():
 
 
 @pytest.mark.slow
-def test_pmap_with_an_axis_name_is_one_learner_that_learns():
+def test_pmap_with_an_axis_name_is_one_learner_that_learns(optimized):
     train = jaxrl.make_train(jaxrl.preset("ppo-cartpole"), axis_name="d")
     out = jax.device_get(jax.pmap(train, axis_name="d")(KEYS))
     for leaf in jax.tree.leaves(out.state.learner):
