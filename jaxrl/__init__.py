@@ -38,8 +38,8 @@ if TYPE_CHECKING:
     from jaxrl.runners.acting.environments import make_envs as make_envs
     from jaxrl.runners.acting.rollout import rollout as rollout
     from jaxrl.runners.devices.cluster import join_cluster as join_cluster
-    from jaxrl.runners.make import make_train as make_train
     from jaxrl.runs.cache import cache_compilations as cache_compilations
+    from jaxrl.runs.make import make_train as make_train
     from jaxrl.runs.policies.evaluation import evaluate as evaluate
     from jaxrl.runs.policies.loading import export_policy as export_policy
     from jaxrl.runs.policies.loading import load_policy as load_policy
@@ -88,7 +88,7 @@ _HOMES = {
     "load_trials": "sources",
     "make_agent": "agents.make",
     "make_envs": "runners.acting.environments",
-    "make_train": "runners.make",
+    "make_train": "runs.make",
     "plot": "sweeps.plot",
     "preset": "presets",
     "profile": "runs.profiling.profile",

@@ -69,7 +69,7 @@ def train(env: str, steps: float, num_envs: int, lr: float, seed: int) -> None:
     updates = max(1, round(steps / (num_envs * ROLLOUT_LENGTH)))
     for update in range(1, updates + 1):
         learner, actors, episodes = step(learner, actors, update)
-        ended, score, _ = jax.device_get(episodes)
+        ended, score, *_ = jax.device_get(episodes)
         scores = [*scores, *score[ended]][-100:]
         if scores and (update % 20 == 0 or update == updates):
             done = update * num_envs * ROLLOUT_LENGTH

@@ -96,6 +96,9 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--seed", type=int, default=0)
     evaluate.add_argument("--sample", action="store_true", help="draw actions from the policy")
     evaluate.add_argument("--max-steps", metavar="N", help="cut an episode there")
+    evaluate.add_argument(
+        "--info-metrics", nargs="*", metavar="NAME", help="report these entries of the info"
+    )
     evaluate.add_argument("--env", help="play another environment that has the same spaces")
     evaluate.add_argument("--video", metavar="FILE.gif", help="also record one episode")
     evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")

@@ -97,13 +97,17 @@ def evaluate(args: Namespace) -> None:
     policy = jaxrl.load_policy(args.run_dir, args.best, **{"env": args.env} if args.env else {})
     if args.video:
         jaxrl.record_video(policy, args.video, args.seed)
-    result = jaxrl.evaluate(policy, args.episodes, args.seed, args.sample, args.max_steps)
+    options = args.episodes, args.seed, args.sample, args.max_steps, args.info_metrics
+    result = jaxrl.evaluate(policy, *options)
     mean, (low, high), episodes = result.mean_return, result.interval, len(result.returns)
     if args.json:
         scores = {"mean_return": mean, "interval": [low, high], "episodes": episodes}
-        print(json.dumps(scores | {name: x.tolist() for name, x in result._asdict().items()}))
+        text = json.dumps(scores | plain(result._asdict() | {"mean_info": result.mean_info}))
+        print(json.dumps(json.loads(text, parse_constant=lambda _: None)))  # JSON has no NaN
     else:
         print(f"mean return {mean:.2f} (95%: {low:.2f} to {high:.2f}) over {episodes} episodes")
+        for name, x in result.mean_info.items():
+            print(f"mean {name} {x:.4g}")
 
 
 def export(args: Namespace) -> None:

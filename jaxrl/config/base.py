@@ -30,7 +30,9 @@ class Config(Settings):
 
     agent: str = setting("", "The algorithm.")
     env: t.Environment = setting(
-        None, "A name, a gymnax environment, or a function that makes a gymnasium one."
+        None,
+        "A name, a gymnax environment, or a function that makes a gymnasium one. If the function "
+        "takes num_envs, it makes a vector of them.",
     )
     env_kwargs: t.Keywords = setting(
         t.FrozenMapping(), "Options of the environment; for gymnax, also its parameters."
@@ -73,6 +75,12 @@ class Config(Settings):
     precision: Annotated[Literal["float32", "bfloat16"], t.Lowercase] = setting(
         AUTO, "Of the hidden layers' arithmetic: bfloat16 for pixels on a GPU, else float32."
     )
+    init_from: t.Folder = setting(
+        None, "A run directory whose newest weights and normalizers this run starts with."
+    )
+    new_heads: bool = setting(
+        False, "With init_from, keep the hidden layers but start the policy and value heads anew."
+    )
 
     lr: t.Schedule | None = setting(3e-4, "Learning rate.", traced=True, logged=True)
     optimizer: t.Optimizer = setting(
@@ -102,6 +110,12 @@ class Config(Settings):
         None,
         "Steps per log point and compiled chunk. If unset: a fiftieth of the run, at most 100,000 "
         "(10,000 for pixels and gymnasium), and no longer than the two periods below.",
+        free=True,
+    )
+    info_metrics: t.Names = setting(
+        (),
+        "Entries of the environment's info to log, such as ['success']. Each is read at an "
+        "episode's last step.",
         free=True,
     )
     checkpoint_every: t.Steps | None = setting(
@@ -143,6 +157,8 @@ class Config(Settings):
         self._check_optimizer()
         if self.stop_return is None or self.eval_every:
             self.refuse_unused("without stop_return, or with eval_every", "stop_episodes")
+        if self.init_from is None:
+            self.refuse_unused("without init_from", "new_heads")
         if self.eval_every is None:
             self.refuse_unused("without eval_every", "eval_episodes")
         if self.log_every and self.log_every > MAX_CHUNK:

@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 import numbers
+import os
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -204,10 +205,32 @@ def _environment(value: Any) -> Any:
         return value.strip()
     if callable(value) or hasattr(value, "default_params"):
         return value
+    if hasattr(value, "single_action_space"):
+        raise ValueError("should be a function that takes num_envs and makes this vector")
     raise ValueError("should be a name, a gymnax environment or a function making a gymnasium one")
 
 
 Environment = Annotated[Any, PlainValidator(_environment)]
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    listed = value.split(",") if isinstance(value, str) else [] if value is None else value
+    names = adapter(Annotated[list[str], Field(max_length=MAX_ITEMS)]).validate_python(listed)
+    return tuple(dict.fromkeys(name.strip() for name in names))
+
+
+Names = Annotated[Any, PlainValidator(_names)]
+
+
+def _folder(value: Any) -> str | None:
+    if value is None:
+        return None
+    if type(value) is not int and not (isinstance(value, str | os.PathLike) and str(value)):
+        raise ValueError("should be the path of a run directory")
+    return str(value).rstrip("/") or "/"
+
+
+Folder = Annotated[Any, PlainValidator(_folder)]
 
 
 class FrozenMapping(Mapping[str, Any]):

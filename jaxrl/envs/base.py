@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxrl.spaces import EnvSpec
+from jaxrl.types import Metrics
 
 
 class TimeStep(NamedTuple):
@@ -22,6 +23,7 @@ class TimeStep(NamedTuple):
     final_obs: jax.Array | None  # where the step led before any reset; None if that is `obs`
     cleared: jax.Array | None = None  # of frame stacks: `obs` shares no frame with the last one
     blind: jax.Array | None = None  # cut short with `final_obs` unknown: scored, but not learned
+    info: Metrics | None = None  # the entries in `info_metrics`; they count only at `game_over`
 
 
 class Envs(Protocol):
@@ -45,11 +47,12 @@ class Envs(Protocol):
         """Finish the step that was taken from `obs`: the token, the state and the result."""
 
 
-Result = tuple[np.ndarray, np.ndarray]
-"""A pool's step in two arrays, since each array that crosses costs as much as a small step.
+Result = tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]
+"""A pool's step in few arrays, since each array that crosses costs as much as a small step.
 
 The first holds the next observations and, if the back end has them, the final ones. The second is
 a table whose rows are the rewards, the terminations, the truncations and which games are finished.
+The dict has the entries in `info_metrics`.
 """
 
 
@@ -84,6 +87,11 @@ class HostSource:
     spec: EnvSpec
     space: Any  # of observations, as declared
     time_limit: int | None
+    info_names: tuple[str, ...] = ()
+
+    def track_info(self, names: tuple[str, ...]) -> None:
+        """Have each step report these entries of its info."""
+        self.info_names = names
 
     def open(self, seeds: Sequence[int]) -> Pool:
         raise NotImplementedError

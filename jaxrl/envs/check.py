@@ -11,6 +11,7 @@ from jaxrl.config import Config
 from jaxrl.envs import convert
 from jaxrl.envs.base import HostSource
 from jaxrl.envs.gymnasium_pool import GymnasiumSource
+from jaxrl.envs.gymnasium_vector import VectorSource
 from jaxrl.envs.lookup import find_env
 from jaxrl.errors import ConfigError
 from jaxrl.spaces import Box, Discrete, EnvSpec
@@ -38,6 +39,8 @@ def check_env(
     source = find_env(config)
     if isinstance(source, HostSource) and not isinstance(source, GymnasiumSource):
         raise ConfigError(f"check_env is for gymnax and gymnasium, but this is {source.name}")
+    if isinstance(source, VectorSource):
+        raise ConfigError(f"check_env takes one environment, but {source.name} makes a vector")
     play = _steps_gymnasium if isinstance(source, GymnasiumSource) else _steps_gymnax
     game, step = play(source, config.total_steps), 0
     # Some of gymnax's own environments leave their declared bounds and types. Training does not

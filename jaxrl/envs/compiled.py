@@ -18,6 +18,7 @@ from jax.extend.core import Jaxpr, subjaxprs
 
 from jaxrl.envs import convert, parameters
 from jaxrl.envs.base import TimeStep
+from jaxrl.envs.info import picked
 from jaxrl.envs.one_flag import BLIND, ENVS, OneFlag, hidden_final_observation
 from jaxrl.errors import ConfigError, NoPicture
 from jaxrl.spaces import Box, EnvSpec
@@ -58,6 +59,7 @@ class CompiledEnvs:
             getattr(action, "shape", ()), "f4" if isinstance(action, Box) else "i4"
         )
         self._stale_final = False
+        self._info_names: tuple[str, ...] = ()
         if not _is_stock(self.env):
             self._adapt_own_step()
         obs, state = jax.eval_shape(lambda: self.env.reset(jax.random.key(0), self.params))
@@ -121,6 +123,17 @@ class CompiledEnvs:
             if not parameters.bears_on(everything, self.params, name):
                 raise ConfigError(f"{self.name} never reads the env_kwargs option {name}")
 
+    def track_info(self, names: tuple[str, ...]) -> None:
+        """Have each step report these entries of its info. Tracing one shows that it has them."""
+        self._info_names = names
+
+        def first_step(keys: jax.Array) -> Any:
+            draw = jax.tree.map(lambda x: x[0], self.draw(keys[None], accelerated=False))
+            return self.send(keys, self.reset(keys)[1], jnp.asarray(self._blank)[None], draw)
+
+        if names:
+            jax.eval_shape(first_step, jax.random.split(jax.random.key(0), 1))
+
     def first_observation(self) -> Any:
         with jax.core.eval_context():
             return jax.device_get(self.env.reset(jax.random.key(0), self.params)[0])
@@ -177,7 +190,7 @@ class CompiledEnvs:
                 )
             obs, final = self._stored(obs), self._stored(final)
         else:
-            final, new, reward, terminated, _ = step(key, state, action, self.params)
+            final, new, reward, terminated, info = step(key, state, action, self.params)
             truncated = self.env.is_truncated(new, self.params)
             ended = _scalar(jnp.logical_or(terminated, truncated), bool)
             final = self._stored(final)
@@ -199,6 +212,7 @@ class CompiledEnvs:
             valid=jnp.array(True),
             final_obs=final,
             blind=None if blind is None else blind & ~terminated,
+            info=picked(info, self._info_names, (), jnp),
         )
 
     def _stored(self, obs: Any) -> jax.Array:

@@ -15,7 +15,8 @@ import numpy as np
 
 from jaxrl.envs import atari, convert
 from jaxrl.envs.base import HostSource, Result, TimeStep
-from jaxrl.envs.host import time_step
+from jaxrl.envs.host import blank, time_step
+from jaxrl.envs.info import picked
 from jaxrl.errors import ConfigError, unknown
 from jaxrl.spaces import EnvSpec
 
@@ -111,6 +112,11 @@ class EnvpoolSource(HostSource):
                     f"{self.name} ignores max_episode_steps; every gymnasium environment takes it"
                 )
 
+    def track_info(self, names: tuple[str, ...]) -> None:
+        super().track_info(names)
+        if names:
+            picked(self._single().reset()[1], names, (1,), np)
+
     def first_observation(self) -> Any:
         return jax.tree.map(lambda x: x[0], self._single().reset()[0])
 
@@ -121,7 +127,7 @@ class EnvpoolSource(HostSource):
         options.setdefault("num_threads", min(len(seeds), len(os.sched_getaffinity(0))))
         with _quiet():
             pool = load().make_gymnasium(self.task, num_envs=len(seeds), seed=seeds, **options)
-            return EnvpoolPool(pool, self.spec)
+            return EnvpoolPool(pool, self.spec, self.info_names)
 
     def render_episode(self, act: Callable[..., Any], seed: int) -> Iterator[np.ndarray]:
         pool = self._single(seed % 2**31, render_mode="rgb_array")
@@ -164,9 +170,8 @@ class EnvpoolPool:
     in for the handles of all pools, which fixes the order of the calls between them.
     """
 
-    def __init__(self, pool: Any, spec: EnvSpec) -> None:
-        self.pool = pool
-        self.spec = spec
+    def __init__(self, pool: Any, spec: EnvSpec, info_names: Sequence[str]) -> None:
+        self.pool, self.spec, self.info_names = pool, spec, info_names
         actions = pool.spec.action_array_spec
         self.action_dtype = next(actions[x].dtype for x in actions if not x.endswith("env_id"))
         # MuJoCo reads and writes float64, whatever size of buffer JAX was told to give it.
@@ -184,14 +189,15 @@ class EnvpoolPool:
     def step(self, action: np.ndarray) -> Result:
         obs, *outcome, info = self.pool.step(action.astype(self.action_dtype))
         table = np.array([*outcome, self._finished(outcome[1], info)], np.float32)
-        return self.spec.observation.pack(obs, np)[None], table
+        entries = picked(info, self.info_names, table[0].shape, np)
+        return self.spec.observation.pack(obs, np)[None], table, entries
 
     def blank_result(self) -> Result:
         shape, count = self.spec.observation.shape, len(self.pool)
         if self.spec.atari:
             shape = (shape[0] // self.spec.frame_stack, *shape[1:])
         obs = np.zeros((1, count, *shape), self.spec.observation.dtype)
-        return obs, np.zeros((4, count), np.float32)
+        return blank(obs, self.info_names)
 
     def send(self, token: jax.Array, action: jax.Array) -> jax.Array:
         with jax.enable_x64(True):
@@ -201,8 +207,10 @@ class EnvpoolPool:
         with jax.enable_x64(True):
             token, (obs, reward, terminated, truncated, info) = self._recv(token)
             obs, reward = self.spec.observation.pack(obs), reward.astype(jnp.float32)
+            entries = picked(info, self.info_names, reward.shape, jnp)
         finished = self._finished(terminated, info)
-        return token, time_step(obs, None, reward, terminated, truncated, finished)
+        step = time_step(obs, None, reward, terminated, truncated, finished)
+        return token, step._replace(info=entries)
 
     def check(self) -> None:
         """envpool's environments do not raise."""

@@ -12,18 +12,23 @@ from typing import Any
 import gymnasium
 import jax
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from jax.experimental import io_callback
 
 from jaxrl.envs import convert
 from jaxrl.envs.base import HostSource, Result, TimeStep
-from jaxrl.envs.host import unpacked
+from jaxrl.envs.host import blank, unpacked
+from jaxrl.envs.info import picked
 from jaxrl.errors import ConfigError
-from jaxrl.spaces import EnvSpec
+from jaxrl.spaces import EnvSpec, Leaf
 
 
 def names() -> list[str]:
     return list(gymnasium.registry)
+
+
+def name_of(env: Any) -> str:
+    return env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
 
 
 def own_registration(name: str) -> Any:
@@ -45,26 +50,29 @@ class _Plain(gymnasium.Wrapper):
     """Keeps from a vector environment what it would trip on: infos that differ between
     environments, rewards with an axis, and a final observation that the reset overwrites."""
 
-    def __init__(self, make: Callable[[], Any]) -> None:
+    def __init__(self, make: Callable[[], Any], info_names: Sequence[str]) -> None:
         super().__init__(make())
-        self._integers = convert.integer_leaves(self.observation_space)
+        self._integers, self._names = convert.integer_leaves(self.observation_space), info_names
 
     def reset(self, **options: Any) -> Any:
-        return self._checked(self.env.reset(**options)[0]), {}
+        return _checked(self.env.reset(**options)[0], self._integers), {}
 
     def step(self, action: Any) -> Any:
-        obs, reward, terminated, truncated, _ = self.env.step(action)
-        obs = copy.deepcopy(obs) if terminated or truncated else obs
-        return self._checked(obs), np.asarray(reward).item(), bool(terminated), bool(truncated), {}
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        obs, kept = _checked(obs, self._integers), {}
+        if terminated or truncated:
+            obs, kept = copy.deepcopy(obs), picked(info, self._names, (), np)
+        return obs, np.asarray(reward).item(), bool(terminated), bool(truncated), kept
 
-    def _checked(self, obs: Any) -> Any:
-        for leaf in self._integers:
-            if (found := np.asarray(leaf.of(obs)).dtype).kind == "f":
-                raise ConfigError(
-                    f"{leaf.label} is {found}, but its space is {leaf.spec.dtype}; give the space "
-                    "a float type, or convert the values"
-                )
-        return obs
+
+def _checked(obs: Any, integers: Sequence[Leaf]) -> Any:
+    for leaf in integers:
+        if (found := np.asarray(leaf.of(obs)).dtype).kind == "f":
+            raise ConfigError(
+                f"{leaf.label} is {found}, but its space is {leaf.spec.dtype}; give the space "
+                "a float type, or convert the values"
+            )
+    return obs
 
 
 def _time_limit(env: Any) -> int | None:
@@ -84,13 +92,13 @@ def _in_worker(parent: int, make: Callable[[], Any]) -> Any:
 class GymnasiumSource(HostSource):
     def __init__(self, env: Any, options: Mapping[str, Any], processes: bool) -> None:
         self.processes = processes
-        name = env if isinstance(env, str) else getattr(env, "__name__", type(env).__name__)
         if isinstance(env, str):
             # The spec, unlike the name, means the same in a process that has not registered it.
             self.make: Any = functools.partial(gymnasium.make, gymnasium.spec(env), **options)
         else:
             self.make = functools.partial(env, **options)
-        self.name, self._made = f"gymnasium:{name}", weakref.WeakValueDictionary[int, Any]()
+        self.name = f"gymnasium:{name_of(env)}"
+        self._made = weakref.WeakValueDictionary[int, Any]()
         with self.make_new() as example:
             space, limit = example.observation_space, _time_limit(example)
             action = convert.action_space(example.action_space)
@@ -104,8 +112,10 @@ class GymnasiumSource(HostSource):
             reason = str(error).partition(" was raised from")[0]
             raise ConfigError(f"cannot make {name}: {reason}") from error
         if not isinstance(env, gymnasium.Env):
+            hint = "; for a vector environment, give it an argument named num_envs"
             raise ConfigError(
                 f"{name} should make one gymnasium.Env, but made a {type(env).__name__}"
+                + hint * isinstance(env, VectorEnv)
             )
         if id(env.unwrapped) in self._made:
             raise ConfigError(
@@ -121,15 +131,15 @@ class GymnasiumSource(HostSource):
 
     def open(self, seeds: Sequence[int]) -> "GymnasiumPool":
         make = self.make if self.processes else self.make_new
-        makers: list[Callable[[], Any]] = [functools.partial(_Plain, make)] * len(seeds)
-        mode = AutoresetMode.SAME_STEP
+        plain: Callable[[], Any] = functools.partial(_Plain, make, self.info_names)
+        makers, mode = [plain] * len(seeds), AutoresetMode.SAME_STEP
         if self.processes:
             # Forking a process that runs JAX can deadlock.
             makers = [functools.partial(_in_worker, os.getpid(), make) for make in makers]
             vector: Any = AsyncVectorEnv(makers, context="spawn", autoreset_mode=mode)
         else:
             vector = SyncVectorEnv(makers, autoreset_mode=mode)
-        return GymnasiumPool(vector, self.spec, list(seeds))
+        return GymnasiumPool(vector, mode, self.spec, list(seeds), self.info_names, self.processes)
 
     def render_episode(self, act: Callable[..., Any], seed: int) -> Iterator[np.ndarray]:
         try:
@@ -159,24 +169,28 @@ class GymnasiumPool:
     """
 
     vector: Any
+    mode: AutoresetMode
     spec: EnvSpec
-    seeds: list[int]
+    seed: int | list[int]
+    info_names: Sequence[str]
+    overlaps: bool = False  # it is an `AsyncVectorEnv`, which steps between `send` and `recv`
     error: BaseException | None = None
 
     def reset(self) -> np.ndarray:
-        return self.spec.observation.pack(self.vector.reset(seed=self.seeds)[0], np)
+        integers = convert.integer_leaves(self.vector.single_observation_space)
+        obs = _checked(self.vector.reset(seed=self.seed)[0], integers)
+        return self.spec.observation.pack(obs, np).copy()
 
     def step(self, action: Any) -> Result:
         return self._packed(self.vector.step(self._actions(action)))
 
     def blank_result(self) -> Result:
-        obs, count = self.spec.observation, len(self.seeds)
-        return np.zeros((2, count, *obs.shape), obs.dtype), np.zeros((4, count), np.float32)
+        # Where the next step resets, as in envpool, the final observation is the step's own.
+        obs, rows = self.spec.observation, 1 if self.mode == AutoresetMode.NEXT_STEP else 2
+        return blank(np.zeros((rows, self.vector.num_envs, *obs.shape), obs.dtype), self.info_names)
 
     def send(self, token: jax.Array, action: jax.Array) -> jax.Array:
-        if isinstance(self.vector, SyncVectorEnv):
-            return token
-        return io_callback(self._start, token, token, action)
+        return io_callback(self._start, token, token, action) if self.overlaps else token
 
     def recv(self, token: jax.Array, action: jax.Array) -> tuple[jax.Array, TimeStep]:
         shapes = token, self.blank_result()
@@ -188,7 +202,7 @@ class GymnasiumPool:
             raise self.error
 
     def close(self) -> None:
-        self.vector.close(terminate=self.error is not None)
+        self.vector.close(**{"terminate": self.error is not None} if self.overlaps else {})
 
     def _actions(self, action: Any) -> np.ndarray:
         space = self.vector.single_action_space
@@ -197,13 +211,31 @@ class GymnasiumPool:
         return action.clip(space.low, space.high) if hasattr(space, "low") else action
 
     def _packed(self, result: Any) -> Result:
-        obs, table = self.blank_result()
+        (obs, table, kept), pack = self.blank_result(), self.spec.observation.pack
         batch, table[0], table[1], table[2], info = result
-        table[3] = table[1]
-        obs[:] = self.spec.observation.pack(batch, np)
-        for index in np.flatnonzero(info.get("_final_obs", ())):
-            obs[1, index] = self.spec.observation.pack(info["final_obs"][index], np)
-        return obs, table
+        table[3], obs[:] = table[1], pack(batch, np)
+        if not (ended := table[1:3].any(0)).any():
+            return obs, table, kept
+        if self.mode == AutoresetMode.SAME_STEP:
+            obs[1, ended] = self._final_obs(info, ended)
+            info = info.get("final_info", {})
+        for index in np.flatnonzero(ended) if kept else ():
+            for name, x in picked(_info_of(info, index), self.info_names, (), np).items():
+                kept[name][index] = x
+        if self.mode == AutoresetMode.DISABLED:
+            obs[0, ended] = pack(self.vector.reset(options={"reset_mask": ended})[0], np)[ended]
+        return obs, table, kept
+
+    def _final_obs(self, info: Mapping[str, Any], ended: np.ndarray) -> Any:
+        final, pack = info.get("final_obs"), self.spec.observation.pack
+        if final is None:
+            raise ConfigError(
+                f"{type(self.vector).__name__} resets in the same step, so its info should have "
+                "'final_obs' when an episode ends"
+            )
+        if isinstance(final, list) or getattr(final, "dtype", None) == np.dtype(object):
+            return [pack(final[index], np) for index in np.flatnonzero(ended)]
+        return pack(final, np)[ended]
 
     def _guarded(self, call: Callable[[], Any]) -> Any:
         try:
@@ -216,8 +248,17 @@ class GymnasiumPool:
         return token
 
     def _finish(self, token: Any, action: Any) -> Any:
-        if isinstance(self.vector, SyncVectorEnv):
-            result = self._guarded(lambda: self.step(action))
-        else:
+        if self.overlaps:
             result = self._guarded(lambda: self._packed(self.vector.step_wait()))
+        else:
+            result = self._guarded(lambda: self.step(action))
         return token, result or self.blank_result()
+
+
+def _info_of(info: Any, index: int) -> Any:
+    """One environment's part of a vector's info. Flags under `_key` say which ones gave `key`."""
+    if not isinstance(info, Mapping):
+        batched = isinstance(info, list) or getattr(info, "shape", ()) != ()
+        return info[index] if batched else info
+    given = (key for key in info if f"_{key}" not in info or info[f"_{key}"][index])
+    return {key: _info_of(info[key], index) for key in given}

@@ -1,9 +1,11 @@
 """Pools on the host, as compiled code sees them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxrl.envs.base import Pool, Result, TimeStep
 from jaxrl.spaces import EnvSpec
@@ -30,9 +32,17 @@ def time_step(
     return TimeStep(obs, reward, terminated, truncated & ~terminated, game_over, valid, final_obs)
 
 
+def blank(obs: np.ndarray, info_names: Sequence[str]) -> Result:
+    """A result with these observations, and zeros for the rest."""
+    count = obs.shape[1]
+    info = {name: np.zeros(count, np.float32) for name in info_names}
+    return obs, np.zeros((4, count), np.float32), info
+
+
 def unpacked(result: Result) -> TimeStep:
-    obs, table = result
-    return time_step(obs[0], obs[1] if len(obs) > 1 else None, table[0], *table[1:] > 0)
+    obs, table, info = result
+    step = time_step(obs[0], obs[1] if len(obs) > 1 else None, table[0], *table[1:] > 0)
+    return step._replace(info=jax.tree.map(jnp.asarray, info))
 
 
 class HostEnvs:

@@ -9,6 +9,7 @@ from jaxrl.config import Config
 from jaxrl.envs import atari, convert, envpool_pool, gymnasium_pool, reading
 from jaxrl.envs.base import HostSource
 from jaxrl.envs.deferred import deferred
+from jaxrl.envs.gymnasium_vector import VectorSource, makes_vectors
 from jaxrl.errors import ConfigError, unknown
 
 if TYPE_CHECKING:
@@ -88,10 +89,14 @@ def find_env(config: Config) -> Source:
         source = _module(back_end).CompiledEnvs(env, options)
     elif back_end == "envpool":
         source = envpool_pool.EnvpoolSource(env, options)
+    elif makes_vectors(env, options):
+        config.refuse_unused("on your own vector environment", "env_processes")
+        source = VectorSource(env, options)
     else:
         source = gymnasium_pool.GymnasiumSource(env, options, config.env_processes)
 
     spec = dataclasses.replace(source.spec, mask=convert.find_mask(source.spec, config.action_mask))
     observation = reading.read(spec, source.space, source.first_observation, config)
     source.spec = dataclasses.replace(spec, observation=observation)
+    source.track_info(config.info_metrics)
     return source

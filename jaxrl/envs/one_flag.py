@@ -1,7 +1,7 @@
 """gymnax's older step, with one `done` flag, as Craftax, Navix and other packages have it."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -38,24 +38,26 @@ class OneFlag:
         return obs, Timed(state, jnp.int32(0))
 
     def step(self, key: jax.Array, timed: Timed, action: jax.Array, params: Any) -> Any:
-        env, late, info = self._env, timed.time + 1 >= time_limit(params), {}
+        env, late, blind = self._env, timed.time + 1 >= time_limit(params), None
         if self._direct:
             key, reset_key = jax.random.split(key)
-            final, state, reward, done, _ = env.step_env(key, timed.state, action, params)
+            final, state, reward, done, info = env.step_env(key, timed.state, action, params)
             obs, state = _only_if(done, lambda: env.reset(reset_key, params), (final, state))
         elif self._resets_late:
             key, reset_key = jax.random.split(key)
-            final, last, reward, done, _ = env.step(key, timed.state, action, params)
+            final, last, reward, done, info = env.step(key, timed.state, action, params)
             obs, state = _only_if(
                 done, lambda: env.step(reset_key, last, action, params)[:2], (final, last)
             )
         else:
-            obs, state, reward, done, _ = env.step(key, timed.state, action, params)
+            obs, state, reward, done, info = env.step(key, timed.state, action, params)
             given, cut = (key, timed.state, action), jnp.logical_and(done, late)
-            final, info[BLIND] = hidden_final_observation(env, given, params, obs, cut)
+            final, blind = hidden_final_observation(env, given, params, obs, cut)
         done = jnp.asarray(done, bool)
         timed = Timed(state, jnp.where(done, 0, timed.time + 1).reshape(()))
-        return obs, timed, reward, done & ~late, done & late, info | {"final_observation": final}
+        own = info if isinstance(info, Mapping) else {}
+        info = {**own, "final_observation": final, BLIND: blind}
+        return obs, timed, reward, done & ~late, done & late, info
 
 
 def hidden_final_observation(env: Any, given: Any, params: Any, obs: Any, cut: Any) -> Any:

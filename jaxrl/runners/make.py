@@ -1,11 +1,9 @@
-"""`make_train`: a config as a function from a key to a trained state."""
+"""From a config to its `Train`, on the runner that suits it."""
 
 import dataclasses
 import warnings
-from collections.abc import Mapping
-from typing import Any
 
-from jaxrl.config import Config, as_config
+from jaxrl.config import Config
 from jaxrl.envs.base import HostSource
 from jaxrl.envs.lookup import find_env
 from jaxrl.runners.asynchronous.runner import AsyncRunner
@@ -15,15 +13,6 @@ from jaxrl.runners.synchronous.compiled import CompiledRunner
 from jaxrl.runners.synchronous.host import HostRunner
 from jaxrl.runners.train import Train
 from jaxrl.spaces import Observation
-
-
-def make_train(config: Config | Mapping[str, Any], axis_name: str | None = None) -> Train:
-    """Build the training function of a config, or of a dict with an "agent" entry.
-
-    With `axis_name`, the replicas of your `jax.pmap` over that name share one learner.
-    """
-    config = as_config(config)
-    return train_on(config, placement_of(config, axis_name))
 
 
 def placement_of(config: Config, axis_name: str | None = None) -> Placement:

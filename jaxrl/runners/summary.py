@@ -16,6 +16,7 @@ from jaxrl.spaces import EnvSpec
 from jaxrl.types import Metrics
 
 EPISODE_METRICS = ("episode_return", "episode_length")
+INFO = "info/"  # begins the name of each metric that `info_metrics` asks for
 
 Summary = dict[str, Any]
 """A chunk's metrics, with its "step", its "faults", and which metrics are "known"."""
@@ -28,6 +29,7 @@ def observe(spec: EnvSpec, trajectory: Trajectory, episodes: Episodes) -> tuple[
         "episode_return": jnp.where(episodes.ended, episodes.score, 0).sum(),
         "episode_length": jnp.where(episodes.ended, episodes.length, 0).sum(dtype=jnp.float32),
     }
+    totals |= {INFO + x: jnp.where(episodes.ended, y, 0).sum() for x, y in episodes.info.items()}
     stored = (trajectory.obs, trajectory.final_obs, trajectory.last_obs)
     observations = jax.tree.map(spec.observation.unpack, stored)
     # The scores show an infinite reward even where the trajectory's are clipped.
@@ -66,5 +68,7 @@ def summarize(
         for name in EPISODE_METRICS
     }
     known |= dict.fromkeys(last, last["episode_length"] > 0)
+    for name in (x for x in totals if x.startswith(INFO)):
+        means[name], known[name] = totals[name] / jnp.maximum(count, 1), count > 0
     ending: Summary = {"step": state.step, "known": known, "faults": (axis.min(first), begun)}
     return last, means | last | {"episodes": count} | ending

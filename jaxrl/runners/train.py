@@ -122,7 +122,7 @@ class Train:
         return metrics | {"step": metrics["step"].exact()}
 
     def variant(self, config: Config) -> "Train | None":
-        """`config`'s training on these same programs, if only its seed and numbers differ."""
+        """`config`'s training on these same programs, if only its start and numbers differ."""
         config = config.resolve(self.spec.traits, self.placement.platform)
         return Train(config, self.runner) if _outline(config) == _outline(self.config) else None
 
@@ -130,7 +130,7 @@ class Train:
 def _outline(config: Config) -> dict[str, Any]:
     """All of a config that a compiled program depends on."""
     shapes = {name: x if x is None else np.shape(x) for name, x in config.traced().items()}
-    return vars(config) | shapes | {"seed": None, "loss_coefs": None}
+    return vars(config) | shapes | dict.fromkeys(("seed", "loss_coefs", "init_from", "new_heads"))
 
 
 def _typed(key: Any) -> jax.Array:

@@ -16,6 +16,7 @@ from jaxrl.config import Config
 from jaxrl.envs.base import HostSource
 from jaxrl.errors import NonFiniteError
 from jaxrl.runners.state import TrainState, host_copy
+from jaxrl.runners.summary import INFO
 from jaxrl.runners.train import Train
 from jaxrl.runs.identity.claim import Claim
 from jaxrl.runs.logs.metrics import History, Record
@@ -87,6 +88,11 @@ class Job(contextlib.ExitStack):
     @property
     def log(self) -> History:
         return self._progress.log
+
+    @property
+    def seconds_allowed(self) -> float:
+        """What is left of `stop_seconds`."""
+        return (self.train.config.stop_seconds or math.inf) - self._progress.elapsed
 
     def lock(self) -> None:
         self.enter_context(self._claim.locked())
@@ -202,6 +208,7 @@ class Job(contextlib.ExitStack):
             )
             return error
         record["eval_return"] = result.mean_return
+        record |= {f"eval_{INFO}{name}": x for name, x in result.mean_info.items()}
         if result.cut.any():
             record["eval_cut"] = int(result.cut.sum())
         return None

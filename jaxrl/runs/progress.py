@@ -9,6 +9,7 @@ import jax
 from jaxrl.runners.state import TrainState
 from jaxrl.runners.train import Train
 from jaxrl.runs.best import Best
+from jaxrl.runs.fine_tuning import with_init_from
 from jaxrl.runs.logs.metrics import History, MetricsLog, Record, finite
 from jaxrl.runs.storage import checkpoint, series
 
@@ -30,7 +31,7 @@ class Progress(contextlib.ExitStack):
         """The newest intact checkpoint, or the start if there is none."""
         if series.checkpoints(self._path):
             return series.newest_intact(self._path, self._restore, warnings.warn)
-        return self._start()
+        return self._start(with_init_from(self._train))
 
     def open(self, step: int) -> None:
         """Go on from the state that was loaded."""
@@ -48,12 +49,12 @@ class Progress(contextlib.ExitStack):
         notes = {"elapsed": self.elapsed, "best": self.best.score, "record": finite(record)}
         self.saver.save(state, notes, self.best.learner)
 
-    def _start(self) -> TrainState:
-        return self._train.init(jax.random.key(self._train.config.seed))
+    def _start(self, train: Train) -> TrainState:
+        return train.init(jax.random.key(train.config.seed))
 
     def _restore(self, folder: Path) -> TrainState:
         notes = checkpoint.read_manifest(folder)
-        state = checkpoint.restore_state(folder, self._start(), settings="new")
+        state = checkpoint.restore_state(folder, self._start(self._train), settings="new")
         if notes["best"]:
             like = self._train.agent.for_acting(state.learner)
             self.best.learner = checkpoint.read_acting_learner(folder, like, best=True)

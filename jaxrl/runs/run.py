@@ -14,7 +14,8 @@ from jaxrl.errors import NonFiniteError
 from jaxrl.runners.agent.policy import Policy
 from jaxrl.runners.state import TrainState
 from jaxrl.runs.job import Callback, Job
-from jaxrl.runs.logs.console import Display, describe
+from jaxrl.runs.logs.console import Display
+from jaxrl.runs.logs.description import describe
 from jaxrl.runs.placing import choose_platform
 from jaxrl.runs.profiling.profile import describe_split
 from jaxrl.runs.programs import Programs
@@ -58,7 +59,9 @@ def run(
         if first := job.step:
             display.say(f"{'already finished at' if job.ended else 'resuming from'} step {first:,}")
         if not job.ended:
+            display.say("compiling")
             job.compile(state)
+            display.begin(first, job.seconds_allowed)
             display.say(f"started and compiled in {time.perf_counter() - began:.1f} s")
             with StopRequests() as stop, display:
                 try:

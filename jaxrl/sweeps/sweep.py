@@ -14,6 +14,7 @@ from jaxrl.runs.job import Job
 from jaxrl.runs.logs.console import Display
 from jaxrl.runs.programs import Programs
 from jaxrl.runs.signals import StopRequests, leave
+from jaxrl.runs.storage import series
 from jaxrl.sweeps import table
 from jaxrl.sweeps.workers import Workers
 
@@ -79,6 +80,9 @@ def run_trials(
             groups.setdefault(id(job.train.source), []).append(job)
     left = sum(map(len, groups.values()))
     progress.display.say(f"{len(jobs):,} runs in {path}; {len(jobs) - left:,} finished before")
+    if left:
+        progress.display.say("compiling")
+        progress.begin(job for group in groups.values() for job in group)
     with stop, progress.display:
         for group in groups.values():
             if not stop.received:
@@ -101,21 +105,38 @@ def run_trials(
 
 
 class _Progress:
-    """The steps of all runs, as one bar."""
+    """The steps of all runs as one bar, with how many are done."""
 
     def __init__(self, jobs: Sequence[Job], path: Path, quiet: bool) -> None:
         self._total = sum(job.train.config.total_steps for job in jobs)
-        self.display, self._path = Display(self._total, quiet), path
-        self._steps, self._done = dict.fromkeys(jobs, 0), 0
+        self.display, self._path, self._count = Display(self._total, quiet), path, len(jobs)
+        self._steps: dict[Job, int] = {}
+        self._done, self._finished = 0, set[Job]()
         self._lock = threading.Lock()
 
     def skip(self, job: Job) -> None:
-        self._done += job.train.config.total_steps
+        self._finished.add(job)
+        self._move(job, job.train.config.total_steps)
+
+    def begin(self, jobs: Iterable[Job]) -> None:
+        """Steps from earlier starts would make the rest look quicker than it is."""
+        for job in jobs:
+            self._move(job, min(series.newest_step(job.path), job.train.config.total_steps))
+        self.display.begin(self._done)
 
     def report(self, job: Job, news: str | None) -> None:
+        name, text = job.path.relative_to(self._path), ""
         if news:
-            self.display.say(f"{job.path.relative_to(self._path)} {news}")
-        step = job.step if job.ended in (None, "signal") else job.train.config.total_steps
+            self.display.say(f"{name} {news}")
+        if job.log.records and (recent := job.log.records[-1].get("episode_return")) is not None:
+            text = f"  return {recent:,.1f} in {name}"
         with self._lock:
-            self._done, self._steps[job] = self._done + step - self._steps[job], step
-            self.display.advance(self._done, f"{self._done:,} of {self._total:,} steps")
+            if finished := job.ended not in (None, "signal"):
+                self._finished.add(job)
+            self._move(job, job.train.config.total_steps if finished else job.step)
+            self.display.advance(
+                self._done, f"{len(self._finished):,} of {self._count:,} runs done{text}"
+            )
+
+    def _move(self, job: Job, step: int) -> None:
+        self._done, self._steps[job] = self._done + step - self._steps.get(job, 0), step

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 import jaxrl
 from jaxrl import ConfigError
 from jaxrl.networks.encoding import encode
-from jaxrl.runs.logs.console import describe
+from jaxrl.runs.logs.description import describe
 from tests.probes import KEY, Corridor, Scripted, showing, tiny
 
 BYTES = Box(0, 255, (7, 7, 3), np.uint8)

@@ -28,7 +28,7 @@ def test_each_device_collects_its_own_share_from_any_back_end(back_end):
     assert len({shard.device for shard in first.obs.addressable_shards}) == 2
     assert len(np.unique(np.asarray(first.obs)[:, 0].reshape(4, -1), axis=0)) == 4
     np.testing.assert_array_equal(second.obs[:, 0], first.last_obs)
-    ended, score, length = jax.device_get(episodes)
+    ended, score, length, _ = jax.device_get(episodes)
     assert ended.any(1).all() and np.array_equal(score[ended], length[ended])
 
     # The cart moves by its velocity, which holds only if each device got its own results.

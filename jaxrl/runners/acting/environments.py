@@ -28,7 +28,10 @@ from jaxrl.types import Carry, Tree
 Groups = Sequence[Envs]
 """The environments of one device or actor: one group, or two that step in turns."""
 
-_SETTINGS = "env_kwargs image_size action_mask obs_kind channels clip_rewards pools env_processes"
+_SETTINGS = (
+    "env_kwargs image_size action_mask obs_kind channels clip_rewards pools env_processes "
+    "info_metrics"
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -86,7 +89,8 @@ def make_envs(
         num_envs: How many there are, over all devices.
         devices: Split them over so many. The actors then have a leading axis for `jax.pmap`.
         settings: Those of a config that concern environments: `env_kwargs`, `image_size`,
-            `action_mask`, `obs_kind`, `channels`, `clip_rewards`, `pools` and `env_processes`.
+            `action_mask`, `obs_kind`, `channels`, `clip_rewards`, `pools`, `env_processes` and
+            `info_metrics`.
     """
     for name in settings.keys() - set(_SETTINGS.split()):
         raise unknown("setting of make_envs", name, _SETTINGS.split())

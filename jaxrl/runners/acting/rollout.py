@@ -19,7 +19,7 @@ from jaxrl.runners.acting.environments import Environments, Groups
 from jaxrl.runners.acting.pools import group_spans
 from jaxrl.runners.agent import contract
 from jaxrl.runners.state import Actors
-from jaxrl.types import Carry, Extras, Noise, Tree
+from jaxrl.types import Carry, Extras, Metrics, Noise, Tree
 
 Act = Callable[[jax.Array, Carry, Noise], tuple[jax.Array, Carry, Extras]]
 Token = jax.Array
@@ -35,6 +35,7 @@ class Episodes(NamedTuple):
     ended: jax.Array
     score: jax.Array  # unclipped, and over all lives
     length: jax.Array
+    info: Metrics  # the entries in `info_metrics`, as the episode's last step gave them
 
 
 Collected = tuple[Actors, Trajectory, Episodes]
@@ -194,7 +195,7 @@ class Rollout:
         scores, score = _episode_totals(start.score, reward, ended)
         lengths, length = _episode_totals(start.length, steps.valid.astype(jnp.int32), ended)
         actors = Actors(last_obs, env, self._streams, score, length, last_carry)
-        return actors, trajectory, Episodes(ended, scores, lengths)
+        return actors, trajectory, Episodes(ended, scores, lengths, steps.info or {})
 
     def _all_steps(self, groups: Groups) -> tuple[list[Position], Record]:
         if len(groups) > 1:

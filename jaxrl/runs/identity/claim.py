@@ -9,6 +9,7 @@ from jaxrl.config.files import plain, to_dict
 from jaxrl.envs.gymnasium_pool import own_registration
 from jaxrl.errors import ConfigError
 from jaxrl.runners.state import TrainState
+from jaxrl.runs.fine_tuning import weights_fingerprint, with_init_from
 from jaxrl.runs.identity import fingerprint
 from jaxrl.runs.identity.fingerprint import Fingerprint
 from jaxrl.runs.identity.settings import another_run, continued
@@ -31,6 +32,8 @@ class Claim:
         self._recognize()
         self._objects = fingerprint.steady(self._fingerprint(), before)
         self._check_objects()
+        if not series.checkpoints(path):  # a resume does not need the run that it began from
+            with_init_from(self.train)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -63,7 +66,8 @@ class Claim:
         self.train = continued(self._path, self._earlier, self._given, self._programs)
 
     def _fingerprint(self) -> Fingerprint:
-        return fingerprint_of(self.train.config, self.train.source.name)
+        config = self.train.config
+        return fingerprint_of(config, self.train.source.name) | weights_fingerprint(config)
 
     def _check_objects(self) -> None:
         """Refuse changed objects. Until a run has a result, its code may be mended freely."""

@@ -1,114 +1,78 @@
-"""What a run shows in the terminal."""
+"""Progress: a bar in a terminal, and whole lines in a notebook or a log file."""
 
 import math
 import time
+from datetime import timedelta
 from typing import Self
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TextColumn
 
-from jaxrl.config.asynchronous import AsyncConfig
-from jaxrl.runners.train import Train
+from jaxrl.runners.summary import INFO
 from jaxrl.runs.logs.metrics import Record
-from jaxrl.spaces import Leaf
 
-_SECONDS_PER_LINE = 10  # where there is no terminal to draw a bar in
-
-
-def describe(train: Train, why: str = "") -> list[str]:
-    """The device and `why` it was chosen, the batch sizes and any rounding."""
-    config, devices = train.config, train.placement.devices
-    batch = f"{config.num_envs} envs x {config.rollout_length} steps = {config.rollout_size:,}"
-    if isinstance(config, AsyncConfig) and config.num_actors:
-        batch = (
-            f"{config.num_actors} actors with {config.num_envs // config.num_actors} envs x "
-            f"{config.rollout_length} steps; {config.rollout_size:,} steps per update"
-        )
-    total = train.num_updates * config.rollout_size
-    steps = f"{total:,} in {train.num_updates:,} rollouts"
-    if total != config.total_steps:
-        steps += f" (rounded up from {config.total_steps:,})"
-    period = train.updates_per_chunk * config.rollout_size
-    steps += f"; logged every {period:,}"
-    if config.log_every not in (None, period):
-        steps += f" (rounded from {config.log_every:,})"
-    for name in ("checkpoint_every", "eval_every"):
-        if (getattr(config, name) or 0) % period:
-            steps += f"; {name} waits for the next log point"
-    leaves = train.source.spec.observation.arrays
-    mask = f", masked by {train.source.spec.mask!r}" if train.source.spec.mask else ""
-    gigabytes = sum(train.runner.per_env_bytes) / 1e9
-    state = f"; {gigabytes:.2g} GB in memory" if gigabytes >= 1e-3 else ""
-    return [
-        f"{config.agent} on {train.source.name}{mask}, seed {config.seed}",
-        f"observations: {'; '.join(_reading(train, leaf) for leaf in leaves)}",
-        f"device: {len(devices)} x {devices[0].device_kind}, {config.precision}{why}",
-        "; ".join([f"batch: {batch}", *config.describe()]) + state,
-        f"steps: {steps}",
-    ]
-
-
-def _reading(train: Train, leaf: Leaf) -> str:
-    """What a leaf was taken for, and what is done to it."""
-    spec = train.source.spec
-    if leaf.name == spec.mask:
-        return f"{leaf.name} is the mask"
-    steps = {
-        f"one-hot as {leaf.spec.one_hot_size:,} inputs": leaf.spec.symbols,
-        "divided by 255": leaf.spec.scale != 1 and not leaf.spec.symbols,
-        "standardized": vars(train.config).get("normalize_obs")
-        and (not leaf.path or leaf in spec.numbers),
-    }
-    size = "x".join(map(str, leaf.spec.shape)) or "1"
-    image = " in an image" if leaf.spec.image and leaf.spec.kind != "pixels" else ""
-    kind = leaf.spec.kind.removesuffix("s" * (size == "1"))
-    what = f"{leaf.name} is " * bool(leaf.path) + f"{size} {kind}{image}"
-    return ", ".join([what, *(step for step, done in steps.items() if done)])
+# Lines come a twentieth of the time so far apart, within these seconds, so a long log stays short.
+_LEAST_GAP, _LONGEST_GAP = 10, 300
 
 
 class Display:
-    """Notes and a progress bar on standard error."""
+    """Notes and progress on standard error."""
 
     def __init__(self, total_steps: int, quiet: bool) -> None:
+        # In a notebook, rich would make a separate block of HTML of each line.
         self._console = Console(
-            stderr=True, quiet=quiet, markup=False, emoji=False, highlight=False
+            stderr=True,
+            quiet=quiet,
+            markup=False,
+            emoji=False,
+            highlight=False,
+            force_jupyter=False,
         )
         self._bar = Progress(
             BarColumn(),
-            TextColumn("{task.description}"),
-            TimeRemainingColumn(),
+            TextColumn("{task.description}", markup=False),
             console=self._console,
-            disable=quiet or not self._console.is_terminal,
+            # FORCE_COLOR, which notebooks set, makes rich take any stream for a terminal.
+            disable=quiet or not (self._console.is_terminal and self._console.file.isatty()),
             refresh_per_second=4,
             redirect_stdout=False,
         )
-        self._task = self._bar.add_task("compiling", total=total_steps)
-        self.quiet = quiet
-        self._total = total_steps
+        self._task = self._bar.add_task("", total=total_steps)
+        self.quiet, self._total = quiet, total_steps
+        self.begin(0)
+
+    def begin(self, done: int, seconds_allowed: float = math.inf) -> None:
+        """Start the clock from which the time left is estimated."""
+        self._first, self._began, self._allowed = done, time.monotonic(), seconds_allowed
         self._next_line = 0.0
+        self._bar.update(self._task, completed=done)
 
     def say(self, *lines: str) -> None:
         for line in lines:
             self._console.print(line, soft_wrap=True)
 
     def show(self, record: Record) -> None:
-        text = f"step {record['step']:,}  {record['steps_per_second']:,.0f} steps/s"
+        step = f"step {record['step']:,}"
+        if "eval_return" in record:
+            cut = record.get("eval_cut")
+            note = f"; {cut} episodes were cut at eval_max_steps" if cut else ""
+            scores = f"{record['eval_return']:,.1f}{_info(record, f'eval_{INFO}')}"
+            self.say(f"{step}: evaluation {scores}{note}")
+        text = f"{step}  {record['steps_per_second']:,.0f} steps/s"
         if math.isfinite(record["episode_return"]):
             text += f"  return {record['episode_return']:,.1f}"
-        if "eval_return" in record:
-            cut = (
-                f"; {record['eval_cut']} episodes were cut at eval_max_steps"
-                if "eval_cut" in record
-                else ""
-            )
-            self.say(f"step {record['step']:,}: evaluation {record['eval_return']:,.1f}{cut}")
-        self.advance(record["step"], text)
+        self.advance(record["step"], text + _info(record, INFO))
 
     def advance(self, done: float, text: str) -> None:
+        spent = time.monotonic() - self._began
+        text = f"{min(100, int(100 * done / self._total)):3}%  {text}"
+        if self._first < done < self._total:
+            left = min(spent * (self._total - done) / (done - self._first), self._allowed - spent)
+            text += f"  {timedelta(seconds=math.ceil(min(max(left, 0), 1e9)))} left"
         self._bar.update(self._task, completed=done, description=text)
-        if self._bar.disable and (time.monotonic() >= self._next_line or done >= self._total):
+        if self._bar.disable and (spent >= self._next_line or done >= self._total):
             self.say(text)
-            self._next_line = time.monotonic() + _SECONDS_PER_LINE
+            self._next_line = spent + min(max(spent / 20, _LEAST_GAP), _LONGEST_GAP)
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -117,3 +81,8 @@ class Display:
     def __exit__(self, *_: object) -> None:
         if not self._bar.disable:
             self._bar.stop()
+
+
+def _info(record: Record, prefix: str) -> str:
+    own = {x.removeprefix(prefix): y for x, y in record.items() if x.startswith(prefix)}
+    return "".join(f"  {name} {x:.3g}" for name, x in own.items() if math.isfinite(x))

@@ -5,7 +5,8 @@ import functools
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -38,10 +39,17 @@ class Evaluation(NamedTuple):
     returns: np.ndarray  # unclipped, over all lives
     lengths: np.ndarray
     cut: np.ndarray  # which episodes had not ended at `eval_max_steps`, and count as far as that
+    info: dict[str, np.ndarray]  # the entries in `info_metrics`; NaN for an episode that was cut
 
     @property
     def mean_return(self) -> float:
         return float(self.returns.mean())
+
+    @property
+    def mean_info(self) -> dict[str, float]:
+        """The mean of each entry of `info`, over the episodes that ended."""
+        count = int((~self.cut).sum()) or math.nan
+        return {name: float(x[~self.cut].sum()) / count for name, x in self.info.items()}
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -111,7 +119,7 @@ class Evaluator:
     ) -> Evaluation:
         """Raises `Interrupted` as soon as `stop()` is true."""
         given = jax.device_put((learner, hparams))  # once, not for every call
-        played: list[list[tuple[float, int, bool]]] = [[] for _ in self._quotas]
+        played: list[list[Episodes]] = [[] for _ in self._quotas]
         # An environment cannot be made to end its episode, so after a cut new ones play the rest.
         for attempt in itertools.count():
             left = np.array(self._quotas) - list(map(len, played))
@@ -122,16 +130,15 @@ class Evaluator:
                 while left.any():
                     if stop():
                         raise Interrupted
-                    ended, score, length = next(stretches)
-                    over = ended | (length >= self._max_steps)
+                    stretch = next(stretches)
+                    over = stretch.ended | (stretch.length >= self._max_steps)
                     for time, env in zip(*np.nonzero(over & (left > 0)), strict=True):
                         if left[env]:
-                            played[env].append(
-                                (score[time, env], length[time, env], not ended[time, env])
-                            )
-                            left[env] = left[env] - 1 if ended[time, env] else 0
-        returns, lengths, cut = zip(*itertools.chain(*played), strict=True)
-        return Evaluation(np.array(returns, float), np.array(lengths), np.array(cut))
+                            played[env].append(jax.tree.map(itemgetter((time, env)), stretch))
+                            left[env] = left[env] - 1 if stretch.ended[time, env] else 0
+        ended, score, length, info = jax.tree.map(lambda *x: np.array(x), *itertools.chain(*played))
+        info = {name: np.where(ended, x, np.nan) for name, x in info.items()}
+        return Evaluation(score.astype(float), length, ~ended, info)
 
     @contextlib.contextmanager
     def _fresh(self, given: Tree, key: jax.Array) -> Iterator[Iterator[Episodes]]:
@@ -153,9 +160,9 @@ def same_spaces(one: EnvSpec, other: EnvSpec) -> bool:
     return (one.observation.shape, one.action) == (other.observation.shape, other.action)
 
 
-def source_of(policy: Policy) -> Source:
+def source_of(policy: Policy, info_metrics: Sequence[str] = ()) -> Source:
     """The environment that the policy was trained on."""
-    config = policy.config
+    config = policy.config.replace(info_metrics=info_metrics)
     for name, value in (
         ("env", config.env),
         *(("env_kwargs", x) for x in config.env_kwargs.values()),
@@ -182,16 +189,18 @@ def evaluate(
     seed: int = 0,
     sample: bool = False,
     max_steps: int | None = None,
+    info_metrics: Sequence[str] | None = None,
 ) -> Evaluation:
     """Play fresh, whole episodes (100, or 30 on Atari) with the best actions, or sampled ones.
 
-    `max_steps` takes the place of the config's `eval_max_steps`.
+    `max_steps` takes the place of the config's `eval_max_steps`, and `info_metrics` of its own.
     """
     max_steps = Config.checked("eval_max_steps", max_steps)
     episodes = episodes_for(policy.spec, episodes)
     with jax.default_device(policy.device):
         key = jax.random.key(Config.checked("seed", seed))
-        evaluator = Evaluator(policy.setup, source_of(policy), episodes, sample, max_steps)
+        names = policy.config.info_metrics if info_metrics is None else info_metrics
+        evaluator = Evaluator(policy.setup, source_of(policy, names), episodes, sample, max_steps)
         result = evaluator(policy.learner, policy.hparams, key)
     if result.cut_note:
         warnings.warn(result.cut_note, stacklevel=2)

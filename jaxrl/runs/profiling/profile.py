@@ -12,9 +12,9 @@ from jaxrl.config import Config, as_config
 from jaxrl.config.fields import validated
 from jaxrl.config.types import Positive
 from jaxrl.runners.devices.placement import Placement, platforms
-from jaxrl.runners.make import make_train
 from jaxrl.runners.state import TrainState
 from jaxrl.runners.train import Train
+from jaxrl.runs.make import make_train
 from jaxrl.runs.profiling.advice import advice
 from jaxrl.runs.profiling.time_split import time_split
 

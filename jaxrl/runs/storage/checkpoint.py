@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -104,17 +104,22 @@ def read_manifest(path: Path) -> dict[str, Any]:
     return manifest
 
 
-def read_acting_learner(path: Path, like: LearnerState, best: bool) -> LearnerState:
-    """The part of the learner that a policy needs. It reads nothing else."""
+def read_learner(path: Path, wanted: Collection[str], best: bool = False) -> arrays.Arrays:
+    """The learner's arrays by name. `wanted` are the names that the caller looks for."""
     manifest = read_manifest(path)
-    if not jax.tree.leaves(like):
-        return like
     item = "best" if best and not manifest.get("newest_is_best") else "learner"
     if item not in manifest["items"]:
         raise ConfigError(f"{path} has no best policy: no episode had been scored")
-    stored, wanted = arrays.read(path / item, manifest["items"][item]), {"learner": like}
-    targets = arrays.by_name(wanted)
-    stored = migration.upgrade_arrays(stored, manifest["format"], targets)
+    stored = arrays.read(path / item, manifest["items"][item])
+    return migration.upgrade_arrays(stored, manifest["format"], wanted)
+
+
+def read_acting_learner(path: Path, like: LearnerState, best: bool) -> LearnerState:
+    """The part of the learner that a policy needs. It reads nothing else."""
+    if not jax.tree.leaves(like):
+        return like
+    targets = arrays.by_name(wanted := {"learner": like})
+    stored = read_learner(path, targets, best)
     # A whole part may be left unread, such as the optimizer. A layer more is another network.
     parts = {tuple(name.split(".")[:3]) for name in targets}
     kept = {name: x for name, x in stored.items() if tuple(name.split(".")[:3]) in parts}
