@@ -10,7 +10,7 @@ from hypothesis import settings
 # subprocesses share what they compile. Tests that train for long ask for `optimized` programs.
 os.environ.setdefault(
     "XLA_FLAGS",
-    "--xla_cpu_parallel_codegen_split_count=1 "
+    "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1 "
     "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters",
 )
 _cache = tempfile.TemporaryDirectory()

@@ -14,6 +14,7 @@ from jax import lax
 from jaxrl.agents.gradients import Extension, Network, extended, forward, mean_gradient
 from jaxrl.agents.normalize import summarize
 from jaxrl.axis import ALONE, Axis
+from jaxrl.loops import Loops
 from jaxrl.losses import Samples, gae
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.spaces import EnvSpec
@@ -87,18 +88,29 @@ def next_values(network: Network, params: Params, t: Trajectory, values: jax.Arr
     if t.final_obs is None:
         return following
 
-    def with_final() -> jax.Array:
-        obs, carry, final = flatten(t, (t.obs, t.carry, t.final_obs))
+    def final_value(obs: Tree, carry: Carry, final: Tree) -> jax.Array:
         carry = None if carry is None else predict(network, params, obs, carry)[2]
-        value = predict(network, params, final, carry)[1]
-        return jnp.where(t.truncated, unflatten(t, value), following)
+        return predict(network, params, final, carry)[1]
 
-    def if_needed() -> jax.Array:
-        return lax.cond(t.truncated.any(), with_final, lambda: following)
+    def all_at_once() -> jax.Array:
+        value = unflatten(t, final_value(*flatten(t, inputs)))
+        return jnp.where(t.truncated, value, following)
 
-    with_final = jax.jit(with_final, inline=True)  # so that both forms share one trace
-    # On an accelerator, a branch would make the host wait.
-    return lax.platform_dependent(cpu=if_needed, default=with_final)
+    def at_next_time(_: jax.Array, carry: Tree) -> Tree:
+        found, waiting = carry
+        time = waiting.argmax()
+        cut, row = jax.tree.map(lambda x: jnp.asarray(x)[time], (t.truncated, inputs))
+        value = jnp.where(cut, final_value(*row), found[time])
+        return found.at[time].set(value), waiting.at[time].set(False)
+
+    def where_truncated() -> jax.Array:
+        times, loops = jnp.any(t.truncated, 1), Loops(accelerated=False)
+        count = times.sum(dtype=jnp.int32)
+        return loops.in_blocks(1, len(times), count, at_next_time, (following, times))[0]
+
+    inputs = t.obs, t.carry, t.final_obs
+    # Most steps need no such value. An accelerator, though, would wait for the host to skip them.
+    return lax.platform_dependent(cpu=where_truncated, default=all_at_once)
 
 
 def standardize(advantage: jax.Array, valid: jax.Array, axis: Axis) -> jax.Array:

@@ -12,6 +12,8 @@ from jaxrl.config.registry import built_in
 from jaxrl.errors import ConfigError, NoEffect
 
 _ATARI_ATOMS = {"v_min": -10.0, "v_max": 10.0}  # as published (Bellemare et al., 2017)
+# At a constant rate, about one CartPole run in six ends with a worse policy than it has had.
+_SETTLING = (("0%", 1e-3), ("50%", 1e-3), ("100%", 1e-4))
 
 
 @built_in("dqn", "jaxrl.agents.dqn_agent:make_dqn")
@@ -22,7 +24,7 @@ class DQNConfig(OffPolicyConfig):
     action_spaces = ("Discrete",)
 
     lr: t.Schedule | None = inherited(
-        Config, "lr", 1e-3, number_grid=1e-3, pixels=2.5e-4, grid=5e-4
+        Config, "lr", _SETTLING, number_grid=_SETTLING, pixels=2.5e-4, grid=5e-4
     )
     max_grad_norm: t.Positive | None = inherited(Config, "max_grad_norm", 10.0)
     normalize_rewards: bool = inherited(OffPolicyConfig, "normalize_rewards", AUTO)

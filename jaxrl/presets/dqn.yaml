@@ -33,15 +33,16 @@ dqn-pong:
 # Small frames and a small network: on a CPU, arithmetic is the limit.
 dqn-pong-cpu:
   base: dqn-pong
-  total_steps: 800_000
+  total_steps: 500_000
   image_size: 42
+  normalize_obs: true  # the ball is faint at this size, and stands out once each pixel is scaled
   network: [[16, 6, 3], [32, 3, 2], 256]
   num_envs: 16
   batch_size: 128
   replay_ratio: 8
   target_mix: 0.02
   lr: [[0%, 1e-3], [62.5%, 1e-3], [100%, 1e-4]]
-  epsilon: [[0%, 1], [3.75%, 0.01], [62.5%, 0.002]]
+  epsilon: [[0%, 1], [6%, 0.01], [62.5%, 0.002]]
   mark: 18
 
 # CleanRL's settings for DQN.

@@ -82,7 +82,6 @@ def run_trials(
     progress.display.say(f"{len(jobs):,} runs in {path}; {len(jobs) - left:,} finished before")
     if left:
         progress.display.say("compiling")
-        progress.begin(job for group in groups.values() for job in group)
     with stop, progress.display:
         for group in groups.values():
             if not stop.received:
@@ -110,19 +109,13 @@ class _Progress:
     def __init__(self, jobs: Sequence[Job], path: Path, quiet: bool) -> None:
         self._total = sum(job.train.config.total_steps for job in jobs)
         self.display, self._path, self._count = Display(self._total, quiet), path, len(jobs)
-        self._steps: dict[Job, int] = {}
-        self._done, self._finished = 0, set[Job]()
-        self._lock = threading.Lock()
+        self._steps = {job: series.newest_step(job.path) for job in jobs}
+        self._done, self._finished = sum(self._steps.values()), set[Job]()
+        self._lock, self._begun = threading.Lock(), False
 
     def skip(self, job: Job) -> None:
         self._finished.add(job)
         self._move(job, job.train.config.total_steps)
-
-    def begin(self, jobs: Iterable[Job]) -> None:
-        """Steps from earlier starts would make the rest look quicker than it is."""
-        for job in jobs:
-            self._move(job, min(series.newest_step(job.path), job.train.config.total_steps))
-        self.display.begin(self._done)
 
     def report(self, job: Job, news: str | None) -> None:
         name, text = job.path.relative_to(self._path), ""
@@ -134,9 +127,12 @@ class _Progress:
             if finished := job.ended not in (None, "signal"):
                 self._finished.add(job)
             self._move(job, job.train.config.total_steps if finished else job.step)
+            if not self._begun:  # or compiling would count towards the time left
+                self.display.begin(self._done)
+                self._begun = True
             self.display.advance(
                 self._done, f"{len(self._finished):,} of {self._count:,} runs done{text}"
             )
 
     def _move(self, job: Job, step: int) -> None:
-        self._done, self._steps[job] = self._done + step - self._steps.get(job, 0), step
+        self._done, self._steps[job] = self._done + step - self._steps[job], step

@@ -74,7 +74,9 @@ class Workers:
 
     def _finish_alone(self, job: Job, state: TrainState) -> None:
         with self._survives(job):
-            if not job.ended:
+            if job.ended:
+                self._report(job, None)
+            else:
                 job.compile(state)
             state = job.train_alone(state, self._stop, lambda _: self._report(job, None))
             self._score(job, SingleRun(state, job.train.agent))

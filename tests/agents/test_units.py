@@ -153,7 +153,6 @@ class Changed(CartPole):
 )
 def test_cartpole_is_learned_in_other_units(agent, env, optimized):
     train = jaxrl.make_train({"agent": agent, "env": env, "total_steps": 150_000})
-    # In any units, about one DQN run in eight ends in a dip, and a CPU's rounding decides which.
     seeds = range(3 if agent == "dqn" else 1)
     policies = (train.policy(train(jax.random.key(seed)).state) for seed in seeds)
     assert np.mean([jaxrl.evaluate(policy).lengths.mean() for policy in policies]) >= 475

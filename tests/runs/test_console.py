@@ -56,5 +56,5 @@ def test_a_sweep_counts_its_runs_and_those_from_before(tmp_path, capsys):
     jaxrl.sweep(settings("a2c"), tmp_path, seeds=2, episodes=2)
     lines = capsys.readouterr().err.splitlines()
     assert lines[1] == "compiling"
-    assert lines[2].startswith(" 62%  1 of 2 runs done") and lines[2].endswith(" left")
+    assert lines[2].startswith(" 62%  1 of 2 runs done") and "left" not in lines[2]
     assert lines[3].startswith("100%  2 of 2 runs done  return ") and lines[3].endswith("seed-1")
