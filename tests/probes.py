@@ -159,7 +159,8 @@ def settings(agent, **changes):
     """A tiny run that uses every part of the agent's state."""
     own = {
         "ppo": {"kl_coef": 0.2, "kl_target": 1e-3},
-        "dqn": REPLAY | {"prioritized": True, "epsilon": [[0, 1], [500, 0.1]], "target_period": 96},
+        "dqn": REPLAY
+        | {"prioritized": True, "epsilon": [[0, 1], [500, 0.1]], "target_period": 96, "lr": 1e-3},
         "pqn": {"epsilon": [[0, 1], [500, 0.1]], "recurrent": "gru", "recurrent_size": 4},
         "sac": SAC | {"prioritized": True},
     }

@@ -157,6 +157,8 @@ def restore_state(
     for item in manifest["items"].keys() - {"best"}:
         stored |= arrays.read(path / item, manifest["items"][item])
     like = migration.as_stored(like, manifest["format"], stored)
+    if settings is None:
+        like = migration.with_stored_rate(like, manifest["format"], stored)
     stored = migration.upgrade_arrays(stored, manifest["format"], arrays.by_name(like))
     saved = {name: stored.pop(f"hparams.{name}", None) for name in like.hparams}
     schedules = _settings(path, saved, like, settings)

@@ -106,3 +106,13 @@ def as_stored(like: TrainState, version: int, names: Collection[str]) -> TrainSt
         if "hyper.huber_delta" in names and like.hparams.get("huber_delta", 1) is None:
             like = like.replace(hparams=like.hparams | {"huber_delta": like.hparams["gamma"] ** 0})
     return like
+
+
+def with_stored_rate(like: TrainState, version: int, names: Collection[str]) -> TrainState:
+    """`like` with DQN's earlier, constant default for `lr`, if it has today's falling one."""
+    lr: Any = like.hparams.get("lr")
+    if version > 1 or "learner.warm_up" not in names or np.shape(lr)[-2:] != (3, 2):
+        return like
+    rates = lr[..., 1]
+    usual = (rates == np.broadcast_to(np.float32([1e-3, 1e-3, 1e-4]), rates.shape)).all()
+    return like.replace(hparams=like.hparams | {"lr": rates[..., 0]}) if usual else like
