@@ -1,7 +1,8 @@
 pqn-cartpole:
   env: CartPole-v1
   total_steps: 300_000
-  lr: [[0%, 1e-3], [100%, 1e-5]]
+  gamma: 0.995
+  lr: [[0%, 1e-3], [60%, 1e-4], [100%, 1e-6]]
   normalize_obs: false  # with it, about one seed in ten forgets how to balance late in the run
   mark: 475
 
