@@ -97,9 +97,9 @@ def _read_weights(train: Train) -> arrays.Arrays:
 
 def _parts(named: arrays.Arrays) -> tuple[arrays.Arrays, arrays.Arrays]:
     """The hidden layers with the observation normalizer, and the heads."""
-    weights = {
-        name: x for name, x in named.items() if _WEIGHTS.match(name) and not _LOSS.match(name)
-    }
+    names = [name for name in named if _WEIGHTS.match(name) and not _LOSS.match(name)]
+    names.sort(key=lambda name: ".obs_stats." in name)  # last, so that a misfit names a layer
+    weights = {name: named[name] for name in names}
     heads = {name: x for name, x in weights.items() if _HEADS.match(name)}
     return {name: x for name, x in weights.items() if name not in heads}, heads
 

@@ -70,7 +70,7 @@ def test_new_heads_keep_the_hidden_layers(source):
         ({"network": [9]}, r"torso.params.Dense_0.bias is float32\[8\] there and float32\[9\]"),
         ({"network": [8, 8], "new_heads": True}, "Dense_1.bias is missing there"),
         ({"shared_network": True}, "value_torso.* missing here"),
-        ({"env": "Acrobot-v1", "new_heads": True}, r"float32\[4.*there and float32\[6"),
+        ({"env": "Acrobot-v1", "new_heads": True}, r"Dense_0.kernel is float32\[4, 8\] there"),
         ({"activation": "relu"}, "activation is tanh there and relu here"),
         ({"normalize_obs": False}, "normalize_obs is True there and False here"),
         ({"init_from": "nowhere"}, "should be a run directory with a checkpoint"),
