@@ -29,7 +29,11 @@ def default(field: Any) -> str:
 
     usual, traits = field.usual, field.traits
     # A trait with the usual value is there to take precedence over a later one.
-    listed = {*traits} if "numbers" in traits else {x for x in traits if traits[x] != usual}
+    listed = (
+        {*traits}
+        if {"numbers", "critic_only"} & {*traits}
+        else {x for x in traits if traits[x] != usual}
+    )
     others = [f"{trait} {text(value)}" for trait, value in traits.items() if trait in listed]
     return ", ".join([text(usual), *others])
 

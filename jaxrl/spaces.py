@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -205,21 +205,27 @@ class Observation:
     def channels_last(self, obs: Any, xp: Any = jnp) -> Any:
         return xp.moveaxis(obs, -3, -1) if self.channels_first else obs
 
-    def pack(self, obs: Any, xp: Any = jnp) -> Any:
-        """One observation or a batch, from the environment's form. `xp` is NumPy or JAX's."""
+    def pack(self, obs: Any, xp: Any = jnp, blank: Collection[str] = ()) -> Any:
+        """One observation or a batch, from the environment's form. `xp` is NumPy or JAX's.
+
+        The leaves named in `blank` are not read, and become zeros.
+        """
         if not self.leaves:
             return xp.asarray(obs, self.dtype)
-        rows: list[Any] = []
-        for leaf in self.leaves:
+        rows: dict[str, Any] = {}
+        for leaf in (x for x in self.leaves if x.name not in blank):
             x = leaf.spec.pack(leaf.of(obs), xp)
-            batch = rows[0].shape[:-1] if rows else x.shape[: x.ndim - len(leaf.spec.shape)]
+            if not rows:
+                batch = x.shape[: x.ndim - len(leaf.spec.shape)]
             if x.shape != (*batch, *leaf.spec.shape):
                 raise ConfigError(
                     f"observation {leaf.name!r} should have shape {(*batch, *leaf.spec.shape)}, "
                     f"got {x.shape}"
                 )
-            rows.append(_to_bytes(x).reshape(*batch, leaf.spec.nbytes))
-        return xp.concatenate(rows, -1)
+            rows[leaf.name] = _to_bytes(x).reshape(*batch, leaf.spec.nbytes)
+        for leaf in (x for x in self.leaves if x.name in blank):
+            rows[leaf.name] = xp.zeros((*batch, leaf.spec.nbytes), "uint8")
+        return xp.concatenate([rows[leaf.name] for leaf in self.leaves], -1)
 
     def unpack(self, stored: jax.Array) -> Any:
         """The leaves by name, or the array itself."""
@@ -241,6 +247,14 @@ class EnvSpec:
     atari: bool = False
     frame_stack: int = 1  # observations are this many frames, oldest first, along axis 0
     mask: str | None = None  # the leaf that marks the allowed actions
+    critic_only: tuple[str, ...] = ()  # the leaves that a policy does not see
+
+    def seen_by(self, critic: bool) -> Observation:
+        """The observation with the leaves that a critic gets, or those that a policy gets."""
+        leaves = tuple(
+            x for x in self.observation.leaves if critic or x.name not in self.critic_only
+        )
+        return Observation.of_leaves(leaves) if leaves else self.observation
 
     @property
     def numbers(self) -> list[Leaf]:
@@ -255,6 +269,7 @@ class EnvSpec:
         layouts = {leaf.spec.layout for leaf in self.observation.arrays}
         found = {
             "atari": self.atari,
+            "critic_only": bool(self.critic_only),
             "image_leaves": bool(leaves and layouts & {"pixels", "grid"}),
             "number_grid": any(
                 leaf.spec.layout == "grid" for leaf in self.numbers if not leaf.path

@@ -1,5 +1,6 @@
 """What the built-in actor-critics share around their update: networks, acting and normalizers."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -17,8 +18,10 @@ from jaxrl.agents.samples import blank_samples, gae_samples
 from jaxrl.axis import Axis
 from jaxrl.config import ActorCriticConfig
 from jaxrl.losses import Samples
-from jaxrl.networks import Core, PolicyHead, encode, make_torso
+from jaxrl.networks import PolicyHead, encode, make_torso
 from jaxrl.networks.actor_critic import ActorCriticNetwork, Prediction
+from jaxrl.networks.distributions import draw_noise
+from jaxrl.networks.own import OwnActorCritic, make_core
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.spaces import EnvSpec
 from jaxrl.types import Carry, Extras, HParams, Noise, Params, Tree
@@ -34,6 +37,20 @@ class ActorCriticLearner(NamedTuple):
     extra: Tree = None  # for the state of an agent that wraps this one
 
 
+def _make_model(config: ActorCriticConfig, spec: EnvSpec) -> ActorCriticNetwork | OwnActorCritic:
+    torso = make_torso(config, spec)
+    if config.own_heads:
+        return OwnActorCritic(torso, spec.action)
+    return ActorCriticNetwork(
+        torso,
+        PolicyHead(spec.action, config.state_dependent_std),
+        config.shared_network,
+        make_core(config, spec, torso),
+        make_torso(config, spec, critic=True) if spec.critic_only else None,
+        spec.critic_only,
+    )
+
+
 class ActorCritic:
     """The parts of an actor-critic that a config asks for.
 
@@ -42,9 +59,7 @@ class ActorCritic:
 
     def __init__(self, config: ActorCriticConfig, spec: EnvSpec) -> None:
         self.config, self.spec = config, spec
-        core = Core(config.recurrent, config.recurrent_size) if config.recurrent else None
-        head = PolicyHead(spec.action, config.state_dependent_std)
-        self.model = ActorCriticNetwork(make_torso(config, spec), head, config.shared_network, core)
+        self.model = _make_model(config, spec)
 
     def agent(self, update: Update) -> Agent:
         return Agent(
@@ -52,7 +67,7 @@ class ActorCritic:
             self._act,
             update,
             value=self._value,
-            noise=lambda key, steps: self.model.noise(key, (steps,)),
+            noise=functools.partial(draw_noise, self.spec.action),
             initial_carry=self.model.initial_carry,
             reset=lambda returns, obs: jnp.zeros_like(returns),
             for_acting=lambda learner: learner._replace(opt_state=None, key=None, kl_scale=None),
@@ -64,7 +79,7 @@ class ActorCritic:
         def apply(
             params: Params, obs: jax.Array, carry: Carry = None, ends: jax.Array | None = None
         ) -> Prediction:
-            x = normalize.standardized(self.spec, learner.obs_stats, obs)
+            x = normalize.standardized(self.spec, learner.obs_stats, obs, critic=True)
             return self.model.apply(params, x, carry, ends, self.spec.allowed(obs))
 
         return apply
@@ -96,7 +111,7 @@ class ActorCritic:
         config, obs = self.config, self.spec.blank_obs()
         params_key, stream_key = jax.random.split(key)
         learner = ActorCriticLearner(
-            params=self.model.init(params_key, encode(self.spec, obs)),
+            params=self.model.init(params_key, encode(self.spec, obs, critic=True)),
             opt_state=None,
             key=keys.stream(stream_key),
             obs_stats=normalize.initial_obs_stats(self.spec) if config.normalize_obs else None,

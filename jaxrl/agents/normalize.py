@@ -95,6 +95,8 @@ def summarize_obs(spec: EnvSpec, trajectory: Trajectory, axis: Axis) -> Summary:
     return summarize(tracked(spec, trajectory.obs), trajectory.valid, axis)
 
 
-def standardized(spec: EnvSpec, stats: RunningStats | None, obs: jax.Array) -> Inputs:
+def standardized(
+    spec: EnvSpec, stats: RunningStats | None, obs: jax.Array, *, critic: bool = False
+) -> Inputs:
     """A batch of stored observations as the network sees it."""
-    return encode(spec, obs, None if stats is None else stats.standardize)
+    return encode(spec, obs, None if stats is None else stats.standardize, critic=critic)

@@ -23,7 +23,8 @@ from jaxrl.agents.rollout_stats import with_normalizers
 from jaxrl.axis import ALONE, Axis
 from jaxrl.config import PQNConfig
 from jaxrl.losses import Samples, q_lambda
-from jaxrl.networks import Core, EpsilonGreedy, QHead, encode, make_torso, masked, pick
+from jaxrl.networks import EpsilonGreedy, QHead, encode, make_torso, masked, pick
+from jaxrl.networks.own import OwnQNetwork, make_core
 from jaxrl.networks.q_network import QNetwork
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.spaces import Discrete, EnvSpec
@@ -121,8 +122,10 @@ class PQNLearner(NamedTuple):
 
 def make_pqn(config: PQNConfig, spec: EnvSpec) -> Agent:
     assert isinstance(spec.action, Discrete)
-    core = Core(config.recurrent, config.recurrent_size) if config.recurrent else None
-    model = QNetwork(make_torso(config, spec, layer_norm=True), QHead(spec.action.n), core)
+    torso = make_torso(config, spec, layer_norm=True)
+    model: QNetwork | OwnQNetwork = OwnQNetwork(torso, spec.action.n)
+    if not config.own_heads:
+        model = QNetwork(torso, QHead(spec.action.n), make_core(config, spec, torso))
 
     def network(
         stats: RunningStats | None,

@@ -126,7 +126,7 @@ def make_sac(config: SACConfig, spec: EnvSpec) -> Agent:
     assert isinstance(spec.action, Box)
     size, normed = spec.action.size, config.layer_norm
     torso, head = make_torso(config, spec, layer_norm=normed), SquashedHead(size)
-    encoder = make_encoder(config, spec, layer_norm=normed)
+    encoder = make_encoder(config, spec, layer_norm=normed, critic=True)
     activation = activation_named(config.activation or "relu")
     critics = Critics(config.critic_layers, activation, jnp.dtype(config.precision), normed)
 
@@ -135,7 +135,8 @@ def make_sac(config: SACConfig, spec: EnvSpec) -> Agent:
         return forward(head, params["head"], features)
 
     def critic(stats: RunningStats | None, params: Params, obs: jax.Array, action: Tree) -> _Values:
-        x = features_of(encoder, params["encoder"], normalize.standardized(spec, stats, obs))
+        x = normalize.standardized(spec, stats, obs, critic=True)
+        x = features_of(encoder, params["encoder"], x)
         q, hidden = forward(critics, params["heads"], x, action)
         return _Values(q, hidden[:, 0].astype(jnp.float32))
 
@@ -144,6 +145,7 @@ def make_sac(config: SACConfig, spec: EnvSpec) -> Agent:
         x, stats = encode(spec, blank.obs), off_policy.initial_obs_stats()
         policy = {"torso": init_module(torso, keys[0], x)}
         policy["head"] = head.init(keys[1], features_of(torso, policy["torso"], x))
+        x = encode(spec, blank.obs, critic=True)
         q = {"encoder": init_module(encoder, keys[2], x)}
         q["heads"] = critics.init(keys[3], features_of(encoder, q["encoder"], x), blank.action)
         if own_loss := own_loss_of(config, spec, stats, hparams):

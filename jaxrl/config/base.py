@@ -1,5 +1,6 @@
 """Settings common to all agents. Sizes are global, and periods count environment steps."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 MAX_BATCH = 2**27  # steps per update
 MAX_CHUNK = 2**30  # steps per log point
+GROUPS = ("loss_coefs", "env_params")  # settings whose entries are traced settings of their own
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,17 +33,30 @@ class Config(Settings):
     agent: str = setting("", "The algorithm.")
     env: t.Environment = setting(
         None,
-        "A name, a gymnax environment, or a function that makes a gymnasium one. If the function "
+        "A name, a JAX environment, or a function that makes a gymnasium one. If the function "
         "takes num_envs, it makes a vector of them.",
     )
     env_kwargs: t.Keywords = setting(
         t.FrozenMapping(), "Options of the environment; for gymnax, also its parameters."
+    )
+    env_params: t.EnvParams = setting(
+        t.FrozenMapping(),
+        "Numbers or schedules for a JAX environment's parameters, which then work like settings. "
+        "With NAME_low and NAME_high, each episode draws its own value.",
+    )
+    randomize: t.Randomize = setting(
+        None, "Your function (key, params, env_params) that gives each episode's parameters."
     )
     image_size: t.Pair | None = setting(None, "Side, or [height, width], of Atari frames: 84.")
     action_mask: str | Literal[False] | None = setting(
         None,
         "The entry of a Dict observation that marks the allowed actions. If unset: 'action_mask', "
         "where there is one; false for no mask.",
+    )
+    critic_only: t.Names | None = setting(
+        None,
+        "Entries of a Dict observation that the policy does not see. If unset: those of Brax and "
+        "Playground whose names begin with 'privileged'.",
     )
     obs_kind: t.Kinds = setting(
         None,
@@ -155,6 +170,7 @@ class Config(Settings):
         elif self.activation is None:
             raise ConfigError("activation cannot be null; 'linear' stands for no activation")
         self._check_optimizer()
+        self._check_groups()
         if self.stop_return is None or self.eval_every:
             self.refuse_unused("without stop_return, or with eval_every", "stop_episodes")
         if self.init_from is None:
@@ -182,9 +198,38 @@ class Config(Settings):
         elif self.lr is None:
             raise ConfigError("lr should be a number or [[step, value], ...], got None")
 
+    def _groups(self) -> dict[str, Any]:
+        return {group: getattr(self, group) for group in GROUPS if group in self.fields()}
+
+    def _check_groups(self) -> None:
+        taken = dict.fromkeys(self.fields(), "a setting")
+        for group, entries in self._groups().items():
+            for name in (x for x in entries if x != x.lower() or not x.isidentifier()):
+                raise ConfigError(f"{group} should have names like reward_coef, got {name!r}")
+            for name in entries.keys() & taken:
+                raise ConfigError(f"{group} cannot have {name!r}, which is {taken[name]}")
+            taken |= dict.fromkeys(entries, f"in {group}")
+        for low in (name for name in self.env_params if name.endswith("_low")):
+            if (high := f"{low.removesuffix('_low')}_high") in self.env_params:
+                bounds = (t.in_steps(x, self.env_params[x], self.total_steps) for x in (low, high))
+                if (step := t.first_step_above(*bounds)) is not None:
+                    raise ConfigError(f"{low} is above {high} at step {step:,}")
+
+    @classmethod
+    def changed(cls, settings: Mapping[str, Any], changes: Mapping[str, Any]) -> Self:
+        """An entry of `loss_coefs` or `env_params` can be changed by its own name."""
+        changes = dict(changes)
+        for group in GROUPS:
+            entries = changes.get(group) or settings.get(group)
+            names = entries.keys() - cls.fields() if isinstance(entries, Mapping) else ()
+            if own := {name: changes.pop(name) for name in names if name in changes}:
+                changes[group] = {**entries, **own}  # type: ignore[dict-item]
+        return super().changed(settings, changes)
+
     def traced(self) -> dict[str, Any]:
         """The settings that are numbers in the state, and so change no compiled program."""
         given = self.marked("traced")
+        given |= {name: x for group in self._groups().values() for name, x in group.items()}
         return {name: t.in_steps(name, x, self.total_steps) for name, x in given.items()}
 
     def hparams(self, spec: "EnvSpec") -> dict[str, Any]:

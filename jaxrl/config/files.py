@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxrl.config import yaml_text
-from jaxrl.config.base import Config
+from jaxrl.config.base import GROUPS, Config
 from jaxrl.config.registry import AGENTS
 from jaxrl.errors import ConfigError, unknown
 
@@ -99,6 +99,13 @@ def is_own(value: Any) -> bool:
 
 def to_dict(config: Config) -> dict[str, Any]:
     return {name: plain(getattr(config, name)) for name in config.fields()}
+
+
+def ungrouped(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """With each entry of `loss_coefs` and `env_params` as a setting; the two list names."""
+    groups = {group: settings.get(group) or {} for group in GROUPS}
+    entries = {name: x for group in groups.values() for name, x in group.items()}
+    return {**settings, **entries} | {group: sorted(names) for group, names in groups.items()}
 
 
 def identity(config: Config) -> dict[str, Any]:

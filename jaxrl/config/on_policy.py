@@ -23,7 +23,11 @@ class ActorCriticConfig(RolloutConfig):
         0.01, "Weight of the entropy bonus.", traced=True, continuous=0.0
     )
     shared_network: bool = setting(
-        False, "Policy and value share their hidden layers.", pixels=True, grid=True
+        False,
+        "Policy and value share their hidden layers.",
+        critic_only=False,
+        pixels=True,
+        grid=True,
     )
     state_dependent_std: bool = setting(
         False, "The deviation of Box actions is an output of the network, not a parameter."

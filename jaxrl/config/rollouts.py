@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Self
 
 from jaxrl.config import types as t
 from jaxrl.config.built_in import BuiltInConfig
@@ -15,8 +15,10 @@ class RolloutConfig(BuiltInConfig):
     normalize_rewards: bool = setting(
         True, "Divide rewards by the running deviation of the discounted return.", atari=False
     )
-    recurrent: Annotated[Literal["lstm", "gru"], t.Lowercase] | None = setting(
-        None, "A core with memory after the hidden layers, trained through each rollout."
+    recurrent: t.Recurrent = setting(
+        None,
+        "A core with memory after the hidden layers, trained through each rollout: 'lstm', 'gru' "
+        "or a Flax RNN cell.",
     )
     recurrent_size: t.Count = setting(128, "Hidden size of the LSTM or GRU.")
 
@@ -24,6 +26,8 @@ class RolloutConfig(BuiltInConfig):
         super().__post_init__()
         if self.recurrent is None:
             self.refuse_unused("without recurrent", "recurrent_size")
+        elif not isinstance(self.recurrent, str):
+            self.refuse_unused("on your own cell", "recurrent_size")
 
     def resolve(self, traits: tuple[str, ...], platform: str) -> Self:
         return super().resolve((*traits, "recurrent") if self.recurrent else traits, platform)

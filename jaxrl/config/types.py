@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import itertools
 import math
 import numbers
@@ -18,6 +19,7 @@ NETWORKS = ("mlp", "minatar", "nature", "rllib84", "rllib42", "impala", "per_lea
 OPTIMIZERS = ("adam", "radam", "rmsprop")
 TRAITS = (
     "atari",
+    "critic_only",
     "image_leaves",
     "number_grid",
     "numbers",
@@ -26,6 +28,9 @@ TRAITS = (
     "continuous",
     "recurrent",
 )
+# The prefix of each suite of JAX environments, and the package that has it.
+SUITES = {x: x for x in ("brax", "craftax", "jumanji", "navix", "xminigrid")}
+SUITES["playground"] = "mujoco_playground"
 _FRACTIONS = 'should count environment steps; write a share of the run as a percentage, like "50%"'
 
 adapter = functools.cache(TypeAdapter)  # building one takes a millisecond
@@ -80,13 +85,13 @@ def _moment(value: Any) -> int | str:
     return int(step)
 
 
-def _schedule(value: Any) -> float | Points:
+def _schedule(value: Any, kind: Any = Weight) -> float | Points:
     value = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(value, list | tuple):
-        return adapter(Weight).validate_python(value)
+        return adapter(kind).validate_python(value)
     if not all(isinstance(point, list | tuple) and len(point) == 2 for point in _items(value)):
         raise ValueError("should be a number or [[step, value], ...]")
-    points = tuple((_moment(at), adapter(Weight).validate_python(x)) for at, x in value)
+    points = tuple((_moment(at), adapter(kind).validate_python(x)) for at, x in value)
     if points[-1][0] == 1:
         raise ValueError(_FRACTIONS)
     steps = [at for at, _ in points if isinstance(at, int)]
@@ -96,7 +101,7 @@ def _schedule(value: Any) -> float | Points:
     return points
 
 
-Schedule = Annotated[Any, PlainValidator(_schedule)]
+Schedule = Annotated[Any, PlainValidator(lambda value: _schedule(value))]
 """A number, or `[[step, value], ...]`: linear between the points and flat outside them."""
 
 
@@ -121,6 +126,22 @@ def in_steps(name: str, setting: Any, total_steps: int) -> Any:
             step = points[-1][0] + 2  # the run is so short that two shares round to one step
         points.append((step, level))
     return tuple(points)
+
+
+def value_at(setting: Any, step: float) -> float:
+    """Of a number, or of a schedule in steps."""
+    if not isinstance(setting, tuple | list):
+        return setting
+    for (start, first), (end, last) in itertools.pairwise(setting):
+        if start <= step < end:
+            return first + (last - first) * (step - start) / (end - start)
+    return setting[0 if step < setting[0][0] else -1][1]
+
+
+def first_step_above(one: Any, other: Any) -> int | None:
+    """The first corner of two schedules at which `one` lies above `other`, if there is any."""
+    steps = {0, *(step for x in (one, other) if isinstance(x, tuple) for step, _ in x)}
+    return next((x for x in sorted(steps) if value_at(one, x) > value_at(other, x)), None)
 
 
 def _pair(value: Any, kind: Any = Count) -> tuple[int, int]:
@@ -161,15 +182,42 @@ def conv_layer(channels: Any, kernel: Any, stride: Any, padding: Any = 0) -> Con
     )
 
 
+def _module(value: Any, otherwise: str) -> Any:
+    """A Linen module as it is, and a function that makes an NNX module as a Linen one."""
+    if hasattr(value, "apply") and not isinstance(value, type):
+        return value
+    if callable(value):
+        from flax import nnx
+
+        if isinstance(value, nnx.Module):
+            raise ValueError(
+                "should be a function of `rngs` that makes this NNX module, so that each seed "
+                "starts with weights of its own"
+            )
+        make = value.__init__ if isinstance(value, type) else value  # type: ignore[misc]
+        if "rngs" in inspect.signature(make).parameters:
+            return nnx.bridge.ToLinen(value)
+    raise ValueError(
+        f"should be {otherwise}, an instance of a Flax module, or for NNX a function of `rngs`"
+    )
+
+
+def _recurrent(value: Any) -> Any:
+    if isinstance(value, str) and value.lower() in ("lstm", "gru"):
+        return value.lower()
+    return None if value is None else _module(value, "'lstm' or 'gru'")
+
+
+Recurrent = Annotated[Any, PlainValidator(_recurrent)]
+
+
 def _network(value: Any) -> Any:
     if isinstance(value, str):
         if value.lower() not in NETWORKS:
             raise ValueError(f"should be a layer list or one of {', '.join(NETWORKS)}")
         return value.lower()
-    if hasattr(value, "apply") and not isinstance(value, type):
-        return value
     if not isinstance(value, list | tuple):
-        raise ValueError("should be a name, a layer list or an instance of a Flax module")
+        return _module(value, "a name, a layer list")
     layers = tuple(_layer(layer) for layer in _items(value))
     if any(isinstance(a, int) and isinstance(b, ConvLayer) for a, b in itertools.pairwise(layers)):
         raise ValueError("should have its conv layers before its dense layers")
@@ -200,21 +248,30 @@ def _loss(value: Any) -> Any:
 Loss = Annotated[Any, PlainValidator(_loss)]
 
 
+def suite_of(env: Any) -> str | None:
+    """The suite of an environment object, unless it has gymnax's methods as it is."""
+    first = env[0] if isinstance(env, tuple) and env else env  # xminigrid.make gives a pair
+    packages = {kind.__module__.partition(".")[0] for kind in type(first).__mro__}
+    suite = next((name for name, package in SUITES.items() if package in packages), None)
+    like_gymnax = hasattr(first, "default_params") and suite != "xminigrid"
+    return suite if hasattr(first, "step") and not like_gymnax else None
+
+
 def _environment(value: Any) -> Any:
     if isinstance(value, str):
         return value.strip()
-    if callable(value) or hasattr(value, "default_params"):
+    if callable(value) or hasattr(value, "default_params") or suite_of(value):
         return value
     if hasattr(value, "single_action_space"):
         raise ValueError("should be a function that takes num_envs and makes this vector")
-    raise ValueError("should be a name, a gymnax environment or a function making a gymnasium one")
+    raise ValueError("should be a name, a JAX environment or a function making a gymnasium one")
 
 
 Environment = Annotated[Any, PlainValidator(_environment)]
 
 
 def _names(value: Any) -> tuple[str, ...]:
-    listed = value.split(",") if isinstance(value, str) else [] if value is None else value
+    listed = value.split(",") if isinstance(value, str) else value
     names = adapter(Annotated[list[str], Field(max_length=MAX_ITEMS)]).validate_python(listed)
     return tuple(dict.fromkeys(name.strip() for name in names))
 
@@ -278,3 +335,20 @@ def _coefs(value: Any) -> FrozenMapping:
 
 
 Coefs = Annotated[Any, PlainValidator(_coefs)]
+
+
+def _env_params(value: Any) -> FrozenMapping:
+    return FrozenMapping({name: _schedule(x, Real) for name, x in _keywords(value).items()})
+
+
+EnvParams = Annotated[Any, PlainValidator(_env_params)]
+
+
+def _randomize(value: Any) -> Any:
+    # Text in angle brackets is what a run directory keeps of the function.
+    if value is None or callable(value) or (isinstance(value, str) and value.startswith("<")):
+        return value
+    raise ValueError("should be a function of (key, params, env_params)")
+
+
+Randomize = Annotated[Any, PlainValidator(_randomize)]

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxrl.spaces import EnvSpec
-from jaxrl.types import Metrics
+from jaxrl.types import HParams, Metrics
 
 
 class TimeStep(NamedTuple):
@@ -37,7 +37,7 @@ class Envs(Protocol):
     def light(self) -> bool:
         """Whether a step is so little code that several copies of it compile quickly."""
 
-    def draw(self, keys: jax.Array, accelerated: bool) -> Any:
+    def draw(self, keys: jax.Array, accelerated: bool, hparams: HParams | None) -> Any:
         """Randomness for (time, environment) keys, drawn before a rollout starts."""
 
     def send(self, token: jax.Array, state: Any, action: jax.Array, draw: Any) -> tuple[Any, Any]:

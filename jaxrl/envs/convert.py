@@ -1,7 +1,7 @@
 """gymnasium's and gymnax's spaces, in our terms."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -99,6 +99,23 @@ def find_mask(spec: EnvSpec, name: str | Literal[False] | None) -> str | None:
             f"of the action, but has {size}; action_mask=False trains without a mask"
         )
     return name
+
+
+def find_critic_only(spec: EnvSpec, names: Sequence[str]) -> tuple[str, ...]:
+    """The leaves that `names` stand for. The name of a nested Dict stands for all that it holds."""
+    leaves, found = spec.observation.leaves, set()
+    named = [x.name for x in leaves if all(isinstance(key, str) for key in x.path)]
+    for name in names:
+        if not named:
+            raise ConfigError("critic_only names entries of a Dict observation, and this is none")
+        if not (inside := {x for x in named if f"{x}/".startswith(f"{name}/")}):
+            raise unknown("observation entry in critic_only", name, named)
+        found |= inside
+    if spec.mask in found:
+        raise ConfigError(f"critic_only cannot have {spec.mask!r}, since the policy needs its mask")
+    if found and len(found) == len(leaves):
+        raise ConfigError("critic_only leaves nothing for the policy to see")
+    return tuple(sorted(found))
 
 
 def _array_space(space: Any, example: Any, name: str) -> Observation:

@@ -54,7 +54,7 @@ class HostEnvs:
         self.pool = pool
         self.spec = spec
 
-    def draw(self, keys: jax.Array, accelerated: bool) -> None:
+    def draw(self, keys: jax.Array, accelerated: bool, hparams: Any) -> None:
         return None
 
     def send(self, token: jax.Array, state: Any, action: jax.Array, draw: Any) -> tuple[Any, Any]:

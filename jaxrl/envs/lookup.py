@@ -6,7 +6,8 @@ import re
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from jaxrl.config import Config
-from jaxrl.envs import atari, convert, envpool_pool, gymnasium_pool, reading
+from jaxrl.config.types import SUITES, suite_of
+from jaxrl.envs import atari, convert, envpool_pool, gymnasium_pool, reading, suites
 from jaxrl.envs.base import HostSource
 from jaxrl.envs.deferred import deferred
 from jaxrl.envs.gymnasium_vector import VectorSource, makes_vectors
@@ -18,24 +19,28 @@ if TYPE_CHECKING:
 Source: TypeAlias = "CompiledEnvs | HostSource"
 
 # In the order in which a bare name is looked up.
-_BACK_ENDS = {"gymnax": "compiled", "envpool": "envpool_pool", "gymnasium": "gymnasium_pool"}
+_BACK_ENDS = {"gymnax": "gymnax_env", "envpool": "envpool_pool", "gymnasium": "gymnasium_pool"}
 
 
-def _module(back_end: str) -> Any:
+def _module(name: str) -> Any:
     # gymnax imports seaborn to draw one game, and that takes two seconds.
     with deferred("seaborn"):
-        return importlib.import_module(f"jaxrl.envs.{_BACK_ENDS[back_end]}")
+        return importlib.import_module(f"jaxrl.envs.{name}")
 
 
 def locate(env: Any) -> tuple[str, Any]:
     """The back end, and `env` without its prefix."""
+    if suite := suite_of(env):
+        return suite, env
     if not isinstance(env, str):
         if isinstance(env, type) and hasattr(env, "default_params"):
             raise ConfigError(f"env should be an instance: {env.__name__}(), not the class")
         return "gymnax" if hasattr(env, "default_params") else "gymnasium", env
     prefix, colon, name = env.partition(":")
+    if colon and prefix.lower() in SUITES:
+        return prefix.lower(), name
     if colon and prefix.lower() not in _BACK_ENDS:
-        raise unknown("environment prefix", prefix, _BACK_ENDS)
+        raise unknown("environment prefix", prefix, [*_BACK_ENDS, *SUITES])
     name, back_ends = (name, [prefix.lower()]) if colon else (env, list(_BACK_ENDS))
     if name.endswith(("-v4", "-v5")):  # gymnax has no such name, so it need not be imported
         back_ends.sort(key="gymnax".__eq__)
@@ -43,7 +48,7 @@ def locate(env: Any) -> tuple[str, Any]:
     unavailable = None
     for back_end in back_ends:
         try:
-            known += _module(back_end).names()
+            known += _module(_BACK_ENDS[back_end]).names()
         except ConfigError as error:
             unavailable = error
             continue
@@ -83,10 +88,19 @@ def find_env(config: Config) -> Source:
     if back_end != "gymnasium":
         config.refuse_unused(f"on {back_end} environments", "env_processes")
 
+    if back_end in ("envpool", "gymnasium"):
+        config.refuse_unused(f"on {back_end}; use env_kwargs", "env_params", "randomize")
+
     source: Source
-    if back_end == "gymnax":
-        config.refuse_unused("on gymnax environments", "pools")
-        source = _module(back_end).CompiledEnvs(env, options)
+    critic_only = config.critic_only
+    if back_end == "gymnax" or back_end in SUITES:
+        config.refuse_unused(f"on {back_end} environments", "pools")
+        name = ""
+        if back_end in SUITES:
+            name, env, options = suites.load(back_end, env, options)
+        source = compiled = _module("compiled").CompiledEnvs(env, options, name)
+        compiled.vary(tuple(config.env_params), config.randomize)
+        critic_only = compiled.critic_only if critic_only is None else critic_only
     elif back_end == "envpool":
         source = envpool_pool.EnvpoolSource(env, options)
     elif makes_vectors(env, options):
@@ -97,6 +111,7 @@ def find_env(config: Config) -> Source:
 
     spec = dataclasses.replace(source.spec, mask=convert.find_mask(source.spec, config.action_mask))
     observation = reading.read(spec, source.space, source.first_observation, config)
-    source.spec = dataclasses.replace(spec, observation=observation)
+    hidden = convert.find_critic_only(spec, critic_only or ())
+    source.spec = dataclasses.replace(spec, observation=observation, critic_only=hidden)
     source.track_info(config.info_metrics)
     return source

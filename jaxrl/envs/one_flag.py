@@ -2,48 +2,73 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from jaxrl.envs.parameters import extended, time_limit
+from jaxrl.envs.resets import Advanced, Resettable, Timed, where
 
 ENVS = "jaxrl_envs"  # the name of the `vmap` axis that steps run under
 BLIND = "jaxrl_blind"  # in a step's info: the episode was cut, and its final observation is unknown
 _TRIAL_EPISODES, _TRIAL_STEPS = 8, 10_000
 
 
-class Timed(NamedTuple):
-    state: Any
-    time: jax.Array
+def adapt(env: Any, params: Any, action: Any) -> "StepsAndResets | OneFlag":
+    """Give such an environment today's six values. `action` is any that it takes.
+
+    A `done` at the step limit of its parameters is a truncation.
+    """
+    return StepsAndResets(env) if _only_steps_and_resets(env) else OneFlag(env, params, action)
+
+
+def _ending(done: Any, timed: Timed, params: Any) -> tuple[jax.Array, jax.Array]:
+    done, late = jnp.asarray(done, bool), timed.time + 1 >= time_limit(params)
+    return done & ~late, done & late
+
+
+def _as_dict(info: Any) -> Mapping[str, Any]:
+    return info if isinstance(info, Mapping) else {}
+
+
+class StepsAndResets(Resettable):
+    """One that has a `step_env`, which never resets."""
+
+    def __init__(self, env: Any) -> None:
+        self._env, self.default_params = env, env.default_params
+
+    def reset(self, key: jax.Array, params: Any) -> tuple[Any, Timed]:
+        obs, state = self._env.reset(key, params)
+        return obs, Timed(state, jnp.int32(0))
+
+    def advance(self, key: jax.Array, state: Timed, action: jax.Array, params: Any) -> Advanced:
+        obs, new, reward, done, info = self._env.step_env(key, state.state, action, params)
+        ending = _ending(done, state, params)
+        return Advanced(obs, Timed(new, state.time + 1), reward, *ending, _as_dict(info))
+
+    def observation_space(self, params: Any) -> Any:
+        return self._env.observation_space(params)
+
+    def action_space(self, params: Any) -> Any:
+        return self._env.action_space(params)
 
 
 class OneFlag:
-    """Gives such an environment today's six values.
-
-    A `done` at the step limit of its parameters is a truncation. The environment may reset in the
-    step that ends an episode, in the one after, or leave that to its caller.
-    """
+    """One that resets itself: in the step that ends an episode, or in the one after."""
 
     def __init__(self, env: Any, params: Any, action: Any) -> None:
-        """`action` is any that the environment takes."""
-        self._env, self._direct = env, _only_steps_and_resets(env)
-        self._resets_late = not self._direct and _resets_a_step_late(env, params, action)
+        self._env, self._resets_late = env, _resets_a_step_late(env, params, action)
         self.observation_space, self.action_space = env.observation_space, env.action_space
 
-    def reset(self, key: jax.Array, params: Any) -> tuple[Any, Any]:
+    def reset(self, key: jax.Array, params: Any) -> tuple[Any, Timed]:
         obs, state = self._env.reset(key, params)
         return obs, Timed(state, jnp.int32(0))
 
     def step(self, key: jax.Array, timed: Timed, action: jax.Array, params: Any) -> Any:
-        env, late, blind = self._env, timed.time + 1 >= time_limit(params), None
-        if self._direct:
-            key, reset_key = jax.random.split(key)
-            final, state, reward, done, info = env.step_env(key, timed.state, action, params)
-            obs, state = _only_if(done, lambda: env.reset(reset_key, params), (final, state))
-        elif self._resets_late:
+        env, blind = self._env, None
+        if self._resets_late:
             key, reset_key = jax.random.split(key)
             final, last, reward, done, info = env.step(key, timed.state, action, params)
             obs, state = _only_if(
@@ -51,13 +76,11 @@ class OneFlag:
             )
         else:
             obs, state, reward, done, info = env.step(key, timed.state, action, params)
-            given, cut = (key, timed.state, action), jnp.logical_and(done, late)
+            given, cut = (key, timed.state, action), _ending(done, timed, params)[1]
             final, blind = hidden_final_observation(env, given, params, obs, cut)
-        done = jnp.asarray(done, bool)
-        timed = Timed(state, jnp.where(done, 0, timed.time + 1).reshape(()))
-        own = info if isinstance(info, Mapping) else {}
-        info = {**own, "final_observation": final, BLIND: blind}
-        return obs, timed, reward, done & ~late, done & late, info
+        new = Timed(state, jnp.where(done, 0, timed.time + 1).reshape(()))
+        info = {**_as_dict(info), "final_observation": final, BLIND: blind}
+        return obs, new, reward, *_ending(done, timed, params), info
 
 
 def hidden_final_observation(env: Any, given: Any, params: Any, obs: Any, cut: Any) -> Any:
@@ -71,7 +94,7 @@ def hidden_final_observation(env: Any, given: Any, params: Any, obs: Any, cut: A
         try:
             one, two = (env.step(*given, extended(params, steps)) for steps in (1, 2))
             ends = jnp.any(jnp.array(one[3:-1]))
-            return _where(ends, obs, one[0]), ends | ~_equal(one[0], two[0]).all()
+            return where(ends, obs, one[0]), ends | ~_equal(one[0], two[0]).all()
         except (TypeError, ValueError):  # the limit sets the size of some array
             return obs, True
 
@@ -98,7 +121,7 @@ def _resets_a_step_late(env: Any, params: Any, action: Any) -> bool:
             time, state, done, _, running, _ = carry
             given = jax.random.fold_in(key, time), state, jnp.asarray(action)
             _, state, _, ends, _ = env.step(*given, params)
-            state, back = _where(True, state, start), _equal(state, start)
+            state, back = where(True, state, start), _equal(state, start)
             return time + 1, state, jnp.any(ends), done, running & ~back, running & back
 
         alike = _equal(start, env.reset(other_key, params)[1])
@@ -116,12 +139,7 @@ def _only_if(flag: Any, make: Callable[[], Any], otherwise: Any) -> Any:
     # Making a world can cost more than a step, so it waits until some environment needs it.
     otherwise = jax.tree.map(jnp.asarray, otherwise)
     wanted = lax.psum(jnp.sum(flag, dtype=jnp.int32), ENVS) > 0
-    return lax.cond(wanted, lambda: _where(flag, tuple(make()), otherwise), lambda: otherwise)
-
-
-def _where(flag: Any, chosen: Any, other: Any) -> Any:
-    flag = jnp.reshape(flag, ())
-    return jax.tree.map(lambda a, b: jnp.where(flag, a, b).astype(b.dtype), chosen, other)
+    return lax.cond(wanted, lambda: where(flag, tuple(make()), otherwise), lambda: otherwise)
 
 
 def _equal(one: Any, other: Any) -> jax.Array:

@@ -7,14 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxrl.networks.distributions import (
-    NEVER,
-    Categorical,
-    Distribution,
-    Gaussian,
-    MultiCategorical,
-    masked,
-)
+from jaxrl.networks.distributions import Distribution, Gaussian, from_scores
 from jaxrl.networks.recurrent import Core, apply_core, init_core
 from jaxrl.networks.torsos import features_of, init_module
 from jaxrl.spaces import Action, Discrete, MultiDiscrete
@@ -27,7 +20,7 @@ class Prediction(NamedTuple):
     policy: Distribution
     value: jax.Array
     carry: jax.Array | None  # after these observations
-    features: jax.Array  # what the policy head saw
+    features: jax.Array | None  # what the policy head saw
 
 
 class PolicyHead(nn.Module):
@@ -46,12 +39,9 @@ class PolicyHead(nn.Module):
             return nn.Dense(width, kernel_init=kernel, bias_init=bias)(features)
 
         if isinstance(self.space, Discrete):
-            return Categorical(masked(dense(self.space.n), allowed))
+            return from_scores(self.space, dense(self.space.n), allowed)
         if isinstance(self.space, MultiDiscrete):
-            scores = masked(dense(sum(self.space.counts)), allowed)
-            # Padding ranks below masked options, so that even an empty mask gives a real one.
-            padded = self.space.by_choice(scores, 2 * NEVER)
-            return MultiCategorical(Categorical(padded))
+            return from_scores(self.space, dense(sum(self.space.counts)), allowed)
         mean = dense(self.space.size, self.space.centre)
         if self.state_dependent_std:
             return Gaussian(mean, jnp.clip(dense(self.space.size), -20, 20))
@@ -73,10 +63,19 @@ class ActorCriticNetwork:
     head: PolicyHead
     shared: bool
     core: Core | None = None  # follows each torso
+    value_torso: nn.Module | None = None  # if it differs, as it does to take `critic_only`
+    critic_only: tuple[str, ...] = ()  # the inputs that the policy's torso does not get
 
     @property
     def _branches(self) -> tuple[str, ...]:
         return ("",) if self.shared else ("", "value_")
+
+    def _torso_and_input(self, branch: str, x: Inputs) -> tuple[nn.Module, Inputs]:
+        if branch:
+            return self.value_torso or self.torso, x
+        if isinstance(x, dict):
+            x = {name: leaf for name, leaf in x.items() if name not in self.critic_only}
+        return self.torso, x
 
     def initial_carry(self, count: int) -> jax.Array | None:
         """The carries of all branches side by side, or None without a core."""
@@ -87,11 +86,13 @@ class ActorCriticNetwork:
     def init(self, key: jax.Array, x: Inputs) -> Params:
         keys, params = jax.random.split(key, 6), {}
         for index, branch in enumerate(self._branches):
-            params[f"{branch}torso"] = init_module(self.torso, keys[index], x)
-            features = features_of(self.torso, params[f"{branch}torso"], x)
+            torso, own = self._torso_and_input(branch, x)
+            params[f"{branch}torso"] = init_module(torso, keys[index], own)
+            features = features_of(torso, params[f"{branch}torso"], own)
             if self.core is not None:
                 params[f"{branch}core"], features = init_core(self.core, keys[4 + index], features)
-        params["policy"] = self.head.init(keys[2], features)
+            if not branch:
+                params["policy"] = self.head.init(keys[2], features)
         params["value"] = ValueHead().init(keys[3], features)
         return params
 
@@ -108,7 +109,8 @@ class ActorCriticNetwork:
         """
         outputs, carries = [], []
         for index, branch in enumerate(self._branches):
-            features = features_of(self.torso, params[f"{branch}torso"], x)
+            torso, given = self._torso_and_input(branch, x)
+            features = features_of(torso, params[f"{branch}torso"], given)
             if self.core is not None and carry is not None:
                 own = jnp.split(carry, len(self._branches), -1)[index]
                 features, own = apply_core(self.core, params[f"{branch}core"], features, own, ends)
@@ -118,13 +120,3 @@ class ActorCriticNetwork:
         policy: Any = self.head.apply(params["policy"], outputs[0], allowed)
         carry = jnp.concatenate(carries, -1) if carries else None
         return Prediction(policy, value, carry, outputs[0])
-
-    def noise(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-        """What `Distribution.sample` takes."""
-        space = self.head.space
-        if isinstance(space, Discrete):
-            return jax.random.gumbel(key, (*shape, space.n), jnp.float32)
-        if isinstance(space, MultiDiscrete):
-            options = len(space.counts), max(space.counts)
-            return jax.random.gumbel(key, (*shape, *options), jnp.float32)
-        return jax.random.normal(key, (*shape, space.size), jnp.float32)

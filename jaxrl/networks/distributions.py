@@ -13,6 +13,8 @@ import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
 
+from jaxrl.spaces import Action, Discrete, MultiDiscrete
+
 NEVER = -1e30  # the score of a masked action; finite, so that an empty mask gives no NaN
 _BELOW_ONE = 1 - 2**-24
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
@@ -110,6 +112,25 @@ class Gaussian(NamedTuple):
 
 
 Distribution = Categorical | MultiCategorical | Gaussian
+
+
+def from_scores(
+    space: Discrete | MultiDiscrete, scores: jax.Array, allowed: jax.Array | None
+) -> Distribution:
+    """From logits of shape (batch, the options of all choices), and the action mask."""
+    if isinstance(space, Discrete):
+        return Categorical(masked(scores, allowed))
+    # Padding ranks below masked options, so that even an empty mask gives a real one.
+    return MultiCategorical(Categorical(space.by_choice(masked(scores, allowed), 2 * NEVER)))
+
+
+def draw_noise(space: Action, key: jax.Array, steps: int) -> jax.Array:
+    """What `sample` of the space's `Distribution` takes, for so many steps."""
+    if isinstance(space, Discrete):
+        return jax.random.gumbel(key, (steps, space.n), jnp.float32)
+    if isinstance(space, MultiDiscrete):
+        return jax.random.gumbel(key, (steps, len(space.counts), max(space.counts)), jnp.float32)
+    return jax.random.normal(key, (steps, space.size), jnp.float32)
 
 
 class SquashedGaussian(NamedTuple):

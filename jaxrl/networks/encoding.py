@@ -11,13 +11,18 @@ from jaxrl.types import Inputs
 
 
 def encode(
-    spec: EnvSpec, obs: jax.Array, standardize: Callable[[jax.Array], jax.Array] | None = None
+    spec: EnvSpec,
+    obs: jax.Array,
+    standardize: Callable[[jax.Array], jax.Array] | None = None,
+    *,
+    critic: bool = False,
 ) -> Inputs:
     """A network's input, from observations as rollouts and replay store them.
 
     The result is float32, with pixels scaled, channels last and symbols one-hot. For a Dict or
     Tuple it is a flat dict of such arrays. `obs` may have any leading axes.
-    `standardize` is applied to what `tracked` gives.
+    `standardize` is applied to what `tracked` gives. Only with `critic` does the dict have the
+    entries in `spec.critic_only`.
     """
     if not spec.observation.leaves:
         x = _array(spec.observation, obs)
@@ -29,12 +34,12 @@ def encode(
         parts = jnp.split(standardize(tracked(spec, obs)), ends[:-1].tolist(), -1)
         for leaf, x in zip(spec.numbers, parts, strict=True):
             leaves[leaf.name] = x.reshape(leaves[leaf.name].shape)
-    return leaves
+    return {name: x for name, x in leaves.items() if critic or name not in spec.critic_only}
 
 
 def tracked(spec: EnvSpec, obs: jax.Array) -> jax.Array:
     """What a normalizer sees: all of an array, or a Dict's numbers side by side."""
-    x = encode(spec, obs)
+    x = encode(spec, obs, critic=True)
     if not spec.observation.leaves:
         return x
     return jnp.concatenate([x[leaf.name].reshape(*obs.shape[:-1], -1) for leaf in spec.numbers], -1)

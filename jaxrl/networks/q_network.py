@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 
 from jaxrl.config import DQNConfig
 from jaxrl.networks.dense import Dense, add_bias, hidden_init
+from jaxrl.networks.own import OwnQNetwork
 from jaxrl.networks.recurrent import Core, apply_core, init_core
 from jaxrl.networks.torsos import Branches, ResNet, Stack, features_of, init_module, make_torso
 from jaxrl.spaces import Discrete, EnvSpec
@@ -137,9 +138,11 @@ class QNetwork:
         return self.head.apply(params["head"], features, keys), features, carry
 
 
-def make_q_network(config: DQNConfig, spec: EnvSpec) -> QNetwork:
+def make_q_network(config: DQNConfig, spec: EnvSpec) -> QNetwork | OwnQNetwork:
     torso = make_torso(config, spec, layer_norm=config.layer_norm)
     assert isinstance(spec.action, Discrete)
+    if config.own_heads:
+        return OwnQNetwork(torso, spec.action.n, config.num_atoms)
     hidden: dict[str, Any] = {"hidden": config.head_layers or ()}
     if isinstance(torso, Stack | ResNet | Branches) and torso is not config.network:
         layers, hidden["dtype"] = torso.layers, torso.dtype

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxrl.networks.torsos import init_module
 from jaxrl.types import Params
 
 Cell = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
@@ -42,7 +43,9 @@ class Core(nn.Module):
 def init_core(core: Core, key: jax.Array, features: jax.Array) -> tuple[Params, jax.Array]:
     """The parameters for one row of features, and a row in the shape of the output."""
     carry = jnp.zeros((1, core.carry_size), jnp.float32)
-    return core.init(key, features[None], carry, jnp.zeros((1, 1), bool)), carry[:, : core.size]
+    params = init_module(core, key, features[None], carry, jnp.zeros((1, 1), bool))
+    output = jax.eval_shape(lambda: apply_core(core, params, features, carry, None)[0])
+    return params, jnp.zeros(output.shape, jnp.float32)
 
 
 def apply_core(

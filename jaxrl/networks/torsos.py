@@ -36,9 +36,9 @@ STACKS: dict[str, Layers] = {
 }
 
 
-def init_module(module: nn.Module, key: jax.Array, x: Inputs) -> Params:
+def init_module(module: nn.Module, key: jax.Array, x: Inputs, *more: jax.Array) -> Params:
     """`module.init`, but a module with state beside its parameters is an error."""
-    variables = module.init(key, x)
+    variables = module.init(key, x, *more)
     for collection in variables.keys() - {"params"}:
         raise ConfigError(
             f"{type(module).__name__} keeps {collection!r} beside its parameters, which jaxrl "
@@ -200,9 +200,9 @@ def _for_leaves(
     return functools.partial(Branches, encoders=encoders, **shared), layers[len(convs) :]
 
 
-def _make(config: Config, env: EnvSpec, layer_norm: bool, dense: bool) -> nn.Module:
+def _make(config: Config, env: EnvSpec, layer_norm: bool, dense: bool, critic: bool) -> nn.Module:
     """A module is made in one go, since a clone would not belong to the module that calls this."""
-    spec = env.observation
+    spec = env.seen_by(critic)
     if config.activation is None:
         if config.precision != "float32":
             raise ConfigError("precision has no effect on your own Flax module; set its dtype")
@@ -215,15 +215,20 @@ def _make(config: Config, env: EnvSpec, layer_norm: bool, dense: bool) -> nn.Mod
     return build(layers if dense else _convs(layers), layer_norm=layer_norm)
 
 
-def make_torso(config: Config, env: EnvSpec, *, layer_norm: bool = False) -> nn.Module:
+def make_torso(
+    config: Config, env: EnvSpec, *, layer_norm: bool = False, critic: bool = False
+) -> nn.Module:
     """The hidden layers that a resolved config's `network`, `activation` and `precision` ask for.
 
     The module maps what `encode` gives to features of shape (batch, width). `layer_norm`
-    normalizes each layer before its activation. A user's own module is returned as it is.
+    normalizes each layer before its activation, and `critic` is as for `encode`. A user's own
+    module is returned as it is.
     """
-    return _make(config, env, layer_norm, dense=True)
+    return _make(config, env, layer_norm, dense=True, critic=critic)
 
 
-def make_encoder(config: Config, env: EnvSpec, *, layer_norm: bool = False) -> nn.Module:
+def make_encoder(
+    config: Config, env: EnvSpec, *, layer_norm: bool = False, critic: bool = False
+) -> nn.Module:
     """`make_torso` without its last dense layers. A user's own module stays whole."""
-    return _make(config, env, layer_norm, dense=False)
+    return _make(config, env, layer_norm, dense=False, critic=critic)

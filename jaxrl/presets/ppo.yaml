@@ -85,3 +85,50 @@ ppo-spaceinvaders:
   env: SpaceInvaders-v5
   mark: 1189
   reference: [1189, CleanRL]
+
+# One task of each other suite. These need the suite's extra.
+ppo-brax-hopper:
+  env: brax:hopper
+  env_kwargs: {backend: positional}
+  total_steps: 2_000_000
+  num_envs: 128
+  rollout_length: 32
+  gamma: 0.995
+  lr: [[0%, 1e-3], [100%, 1e-4]]
+  mark: 1200
+
+ppo-craftax-1m:
+  env: craftax:Craftax-Symbolic-v1
+  total_steps: 1_000_000
+  num_envs: 128
+  rollout_length: 16
+  network: [128, 128]
+  activation: relu
+  shared_network: true  # half the work, on 8,268 inputs
+  normalize_obs: false
+  gae_lambda: 0.8
+  lr: [[0%, 1e-3], [100%, 1e-4]]
+  mark: 3.5
+  reference: [5.0, Craftax]
+
+ppo-jumanji-snake:
+  env: jumanji:Snake-v1
+  total_steps: 1_000_000
+  num_envs: 64
+  rollout_length: 32
+  lr: [[0%, 1e-3], [100%, 1e-4]]
+  mark: 15
+
+ppo-navix-doorkey:
+  env: navix:Navix-DoorKey-5x5-v0
+  total_steps: 500_000
+  num_envs: 64
+  rollout_length: 32
+  network: [64, 64]
+  lr: [[0%, 1e-3], [100%, 1e-4]]
+  mark: 0.95
+
+ppo-xminigrid-doorkey:
+  base: ppo-navix-doorkey
+  env: xminigrid:MiniGrid-DoorKey-5x5
+  mark: 0.9

@@ -36,7 +36,7 @@ def set_hparams(config: Config, state: TrainState, changes: Mapping[str, Any]) -
     shared = {name: checked[name] for name in changes.keys() - own}
     changed = jax.tree.map(lambda x: jnp.broadcast_to(x, members + x.shape), shared)
     changed |= {name: values for name, (values, _) in own.items()}
-    return state.replace(hparams=state.hparams | _placed_like(state.step.low, changed))
+    return state.replace(hparams=state.hparams | placed_like(state.step.low, changed))
 
 
 def _per_member(name: str, value: Any, members: tuple[int, ...]) -> tuple[Tree, list[Any]] | None:
@@ -63,11 +63,11 @@ def copy_learner(state: TrainState, source: ArrayLike, target: ArrayLike) -> Tra
         if index.dtype.kind not in "iu" or ((index < -size) | (index >= size)).any():
             raise ConfigError(f"the population's members are 0 to {size - 1}, but got {index}")
     parents = jnp.arange(size).at[jnp.asarray(target)].set(jnp.asarray(source, int))
-    learner = jax.tree.map(lambda x: _placed_like(x, x[parents]), state.learner)
+    learner = jax.tree.map(lambda x: placed_like(x, x[parents]), state.learner)
     return state.replace(learner=learner)
 
 
-def _placed_like(like: jax.Array, tree: Tree) -> Tree:
+def placed_like(like: jax.Array, tree: Tree) -> Tree:
     """On the devices of `like`, or `step` would compile again."""
     if hparams.is_traced((like, tree)):
         return tree

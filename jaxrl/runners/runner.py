@@ -1,5 +1,6 @@
 """What every runner does: check a config, make its agent, and start a run."""
 
+import functools
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -117,7 +118,9 @@ def _start(setup: Setup, axis: Axis, key: jax.Array, given: Schedules, first: Tr
     words, schedules = axis.first((keys.stream(key), given))
     _, (agent_key, env_key) = keys.advance(words, 2)
     agent, count, step = setup.agent, setup.config.num_envs // axis.size, Counter.of(0)
-    learner, per_env = agent.init(agent_key, hparams.at_step(schedules, step), count)
+    now = hparams.at_step(schedules, step)
+    learner, per_env = agent.init(agent_key, now, count)
+    first = functools.partial(first, hparams=now) if callable(first) else first
     ids = axis.index * count + jnp.arange(count)
     actors = start_actors(env_key, ids, first, agent.initial_carry(count))
     last = {name: jnp.float32(0) for name in EPISODE_METRICS}

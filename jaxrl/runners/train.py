@@ -11,6 +11,7 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from jaxrl.config import Config
+from jaxrl.config.base import GROUPS
 from jaxrl.errors import ConfigError
 from jaxrl.runners import faults, population
 from jaxrl.runners.agent import contract, hparams
@@ -130,7 +131,7 @@ class Train:
 def _outline(config: Config) -> dict[str, Any]:
     """All of a config that a compiled program depends on."""
     shapes = {name: x if x is None else np.shape(x) for name, x in config.traced().items()}
-    return vars(config) | shapes | dict.fromkeys(("seed", "loss_coefs", "init_from", "new_heads"))
+    return vars(config) | shapes | dict.fromkeys(("seed", "init_from", "new_heads", *GROUPS))
 
 
 def _typed(key: Any) -> jax.Array:

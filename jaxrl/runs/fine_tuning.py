@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
 from jaxrl.config import Config
 from jaxrl.errors import CheckpointError, ConfigError
-from jaxrl.runners.agent.hparams import Overrides, is_traced
-from jaxrl.runners.devices import cluster
+from jaxrl.runners.agent.hparams import Overrides
+from jaxrl.runners.population import placed_like
 from jaxrl.runners.state import TrainState
 from jaxrl.runners.train import Train
 from jaxrl.runs.storage import arrays, checkpoint, directory, series
@@ -42,15 +40,8 @@ class _FineTuning(Train):
         state = super().init(key, overrides)
         named = arrays.by_name(fresh := {"learner": state.learner})
         with self.placement.as_default():
-            named |= {name: _placed_like(named[name], x) for name, x in self._weights.items()}
+            named |= {name: placed_like(named[name], x.copy()) for name, x in self._weights.items()}
         return state.replace(**arrays.into_tree(fresh, named))
-
-
-def _placed_like(old: jax.Array, new: np.ndarray) -> jax.Array:
-    """Or the second chunk would compile again."""
-    if is_traced(old) or not old.committed:
-        return jnp.array(new)
-    return cluster.spread(new.copy(), old.sharding)
 
 
 def weights_fingerprint(config: Config) -> dict[str, str]:
@@ -111,6 +102,7 @@ def _check_reading(path: Path, there: EnvSpec, here: EnvSpec) -> None:
         return {f"the {x} of {leaf.label}": getattr(leaf.spec, x) for leaf in leaves for x in parts}
 
     old, new = reading(there), reading(here)
+    _check_alike(path, "critic_only", list(there.critic_only), list(here.critic_only))
     for name in {**old, **new}:
         _check_alike(path, name, old.get(name, "missing"), new.get(name, "missing"))
 

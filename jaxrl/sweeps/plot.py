@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from jaxrl.config import AGENTS
+from jaxrl.config.base import GROUPS
+from jaxrl.config.files import ungrouped
 from jaxrl.errors import ConfigError, unknown
 from jaxrl.runs import statistics
 from jaxrl.runs.identity import fingerprint
@@ -131,7 +133,7 @@ def _labels(curves: Sequence[Curve]) -> list[str]:
     labels = []
     for own, *_ in curves:
         peers = [other for other, *_ in curves if other["agent"] == own["agent"]]
-        flat = [x | x.get("loss_coefs", {}) | {"loss_coefs": None} for x in (own, *peers)]
+        flat = [ungrouped(x) | dict.fromkeys(GROUPS) for x in (own, *peers)]
         differing = [f"{k}={v}" for k, v in flat[0].items() if any(x.get(k, v) != v for x in flat)]
         labels.append(" ".join([own["agent"], *differing])[:80])
     return [

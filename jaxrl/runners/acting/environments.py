@@ -30,7 +30,7 @@ Groups = Sequence[Envs]
 
 _SETTINGS = (
     "env_kwargs image_size action_mask obs_kind channels clip_rewards pools env_processes "
-    "info_metrics"
+    "info_metrics randomize critic_only"
 )
 
 
@@ -89,8 +89,8 @@ def make_envs(
         num_envs: How many there are, over all devices.
         devices: Split them over so many. The actors then have a leading axis for `jax.pmap`.
         settings: Those of a config that concern environments: `env_kwargs`, `image_size`,
-            `action_mask`, `obs_kind`, `channels`, `clip_rewards`, `pools`, `env_processes` and
-            `info_metrics`.
+            `action_mask`, `obs_kind`, `channels`, `clip_rewards`, `pools`, `env_processes`,
+            `info_metrics`, `randomize` and `critic_only`.
     """
     for name in settings.keys() - set(_SETTINGS.split()):
         raise unknown("setting of make_envs", name, _SETTINGS.split())

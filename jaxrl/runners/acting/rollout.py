@@ -19,7 +19,7 @@ from jaxrl.runners.acting.environments import Environments, Groups
 from jaxrl.runners.acting.pools import group_spans
 from jaxrl.runners.agent import contract
 from jaxrl.runners.state import Actors
-from jaxrl.types import Carry, Extras, Metrics, Noise, Tree
+from jaxrl.types import Carry, Extras, HParams, Metrics, Noise, Tree
 
 Act = Callable[[jax.Array, Carry, Noise], tuple[jax.Array, Carry, Extras]]
 Token = jax.Array
@@ -85,6 +85,7 @@ class Acting(NamedTuple):
     act: Act
     noise: Callable[[jax.Array, int], Noise]
     initial_carry: Callable[[int], Carry] | None
+    hparams: HParams | None = None  # for the environments' `env_params`
 
 
 class Position(NamedTuple):
@@ -121,7 +122,7 @@ class Rollout:
         self._streams, fresh = jax.vmap(lambda words: keys.advance(words, length + 1))(actors.key)
         noise = jax.vmap(lambda key: acting.noise(key, length), out_axes=1)(fresh[:, 0])
         groups = envs.by_owner[0]
-        self._random = noise, groups[0].draw(fresh[:, 1:].T, envs.accelerated)
+        self._random = noise, groups[0].draw(fresh[:, 1:].T, envs.accelerated, acting.hparams)
         zeros = jax.tree.map(lambda x: jnp.zeros_like(x[:1]), actors.carry)
         self._first_carry = acting.initial_carry(1) if acting.initial_carry else zeros
         self._shares = [slice(*span) for span in group_spans(len(actors.obs), len(groups))]

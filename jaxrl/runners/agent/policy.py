@@ -48,7 +48,7 @@ class Policy:
         if self._value is None:
             raise ConfigError(f"{self.config.agent}'s Agent has no value function")
         self._need_carry(carry, "pass the carry too")
-        return self._value(self.learner, self._batch(obs), carry)
+        return self._value(self.learner, self._batch(obs, critic=True), carry)
 
     def initial_carry(self, count: int) -> Carry:
         """The memory of `count` environments at the start; None unless the policy is recurrent."""
@@ -75,15 +75,15 @@ class Policy:
         if self.recurrent and carry is None:
             raise ConfigError(f"this policy is recurrent: {advice}")
 
-    def _batch(self, obs: Tree) -> Tree:
+    def _batch(self, obs: Tree, critic: bool = False) -> Tree:
         spec = self.spec.observation
         if spec.leaves and not hasattr(obs, "shape"):  # an array is packed already
             on_device = any(isinstance(x, jax.Array) for x in jax.tree.leaves(obs))
-            obs = spec.pack(obs, jnp if on_device else np)
+            obs = spec.pack(obs, jnp if on_device else np, () if critic else self.spec.critic_only)
         obs, shape = _array(obs), spec.shape
         if jnp.ndim(obs) == 0 or obs.shape[1:] != shape:
             if spec.leaves:
-                names = ", ".join(leaf.name for leaf in spec.leaves)
+                names = ", ".join(leaf.name for leaf in self.spec.seen_by(critic).leaves)
                 raise ConfigError(f"the policy takes {names}, each with a leading batch axis")
             raise ConfigError(
                 f"the policy takes a batch of observations of shape {shape}, got {obs.shape}; "

@@ -49,7 +49,7 @@ class Setup(NamedTuple):
         def act(obs: jax.Array, carry: Carry, noise: Noise) -> tuple[jax.Array, Carry, Extras]:
             return self.agent.act(learner, hparams, obs, carry, noise if explore else None)
 
-        return Acting(act, self.agent.noise, self.agent.initial_carry)
+        return Acting(act, self.agent.noise, self.agent.initial_carry, hparams)
 
     def shapes(self) -> tuple[LearnerState, PerEnv]:
         """The shapes and types of what `init` gives, for all environments."""

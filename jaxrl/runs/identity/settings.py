@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from jaxrl.config import AGENTS, Config
-from jaxrl.config.files import identity, plain, to_dict
+from jaxrl.config.files import identity, plain, to_dict, ungrouped
+from jaxrl.config.types import value_at
 from jaxrl.errors import ConfigError
 from jaxrl.runners.train import Train
 from jaxrl.runs.programs import Programs
@@ -58,10 +59,7 @@ def continued(
 
 
 def _flat(settings: Any) -> dict[str, Any]:
-    """With each of `loss_coefs` as a setting of its own, and their names in its place."""
-    settings = to_dict(settings) if isinstance(settings, Config) else settings
-    coefs = settings.get("loss_coefs") or {}
-    return {**settings, **coefs, "loss_coefs": sorted(coefs)}
+    return ungrouped(to_dict(settings) if isinstance(settings, Config) else settings)
 
 
 def _open(value: Any) -> bool:
@@ -70,8 +68,7 @@ def _open(value: Any) -> bool:
 
 
 def _values(setting: Any, steps: list[float]) -> np.ndarray:
-    points = np.array(setting if np.ndim(setting) else [[0, setting]], float)
-    return np.interp(steps, *points.T)
+    return np.array([value_at(setting, step) for step in steps])
 
 
 def _corners(setting: Any, start: int, end: int) -> list[float]:

@@ -48,6 +48,7 @@ def _reading(train: Train, leaf: Leaf) -> str:
         "divided by 255": leaf.spec.scale != 1 and not leaf.spec.symbols,
         "standardized": vars(train.config).get("normalize_obs")
         and (not leaf.path or leaf in spec.numbers),
+        "for the critic only": leaf.name in spec.critic_only,
     }
     size = "x".join(map(str, leaf.spec.shape)) or "1"
     image = " in an image" if leaf.spec.image and leaf.spec.kind != "pixels" else ""

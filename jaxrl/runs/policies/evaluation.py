@@ -94,8 +94,11 @@ class Evaluator:
         def acting(given: tuple[LearnerState, HParams]) -> Acting:
             return setup.acting(*given, explore=sample)
 
-        def begin(key: jax.Array, first_obs: Tree) -> Actors:
-            start = first_obs if isinstance(source, HostSource) else source.reset
+        def begin(key: jax.Array, given: Tree) -> Actors:
+            """`given` is the first observations on the host, and otherwise the settings."""
+            start = given
+            if not isinstance(source, HostSource):
+                start = functools.partial(source.reset, hparams=given)
             return start_actors(key, jnp.arange(count), start, carry())
 
         self._begin = jax.jit(begin)
@@ -150,7 +153,7 @@ class Evaluator:
                 yield jax.device_get(found)
 
         if not isinstance(self._source, HostSource):
-            yield stretches(self._rollout, self._begin(key, None))
+            yield stretches(self._rollout, self._begin(key, given[1]))
             return
         with contextlib.closing(self._source.open(env_seeds(key, len(self._quotas)))) as pool:
             yield stretches(functools.partial(self._rollout, pool), self._begin(key, pool.reset()))
@@ -165,6 +168,7 @@ def source_of(policy: Policy, info_metrics: Sequence[str] = ()) -> Source:
     config = policy.config.replace(info_metrics=info_metrics)
     for name, value in (
         ("env", config.env),
+        ("randomize", config.randomize),
         *(("env_kwargs", x) for x in config.env_kwargs.values()),
     ):
         if is_own(value):

@@ -22,8 +22,8 @@ def load_policy(run_dir: str | os.PathLike[str], best: bool = False, **own: Any)
     """The policy of the newest checkpoint, or the best one so far, on the default device.
 
     It reads no replay, builds no environment and imports nothing that the run names. If the run
-    used your own `network`, pass it in; `env` and `env_kwargs` are needed only to evaluate. If its
-    agent is your own, import the module that registers it first.
+    used your own `network` or `recurrent`, pass it in; `env`, `env_kwargs` and `randomize` are
+    needed only to evaluate. If its agent is your own, import the module that registers it first.
     """
     path = Path(run_dir).expanduser().resolve()
     record = directory.read_record(path)
@@ -32,7 +32,8 @@ def load_policy(run_dir: str | os.PathLike[str], best: bool = False, **own: Any)
     if not series.checkpoints(path):
         raise ConfigError(f"{path} has no checkpoint yet")
     config, device = directory.stored_config(record, own), jax.local_devices()[0]
-    code = {k: x for k, x in fingerprint_of(config).items() if k.startswith(("agent", "network"))}
+    acting = "agent", "network", "recurrent"
+    code = {k: x for k, x in fingerprint_of(config).items() if k.startswith(acting)}
     if changes := differences(record.get("objects", {}), code):
         warnings.warn(
             f"this policy may not act as it was trained to, since {changes[0]}", stacklevel=2
@@ -53,7 +54,7 @@ def export_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
     """
     path = new_file(path)
     shape = jax.export.symbolic_shape("batch")
-    obs = _batch_type(policy.spec.observation, shape)
+    obs = _batch_type(policy.spec.seen_by(critic=False), shape)
     function: Any = policy.act
     takes = [obs]
     if policy.recurrent:

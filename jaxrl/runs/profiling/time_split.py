@@ -29,7 +29,7 @@ class _Idle:
 
     light = False
 
-    def draw(self, keys: jax.Array, accelerated: bool) -> None:
+    def draw(self, keys: jax.Array, accelerated: bool, hparams: Tree) -> None:
         return None
 
     def send(self, token: jax.Array, state: Tree, action: jax.Array, draw: None) -> Tree:

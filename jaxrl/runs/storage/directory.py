@@ -189,6 +189,6 @@ def stored_config(record: dict[str, Any], own: dict[str, Any]) -> Config:
         settings |= {"optimizer": "adam", "lr": settings["lr"] or 0}
     if "loss_coefs" in settings:
         settings |= {"loss": None, "loss_coefs": None}
-    for name in (x for x in stored if x != "env" and is_own(settings[x])):
+    for name in (x for x in stored if x not in ("env", "randomize") and is_own(settings[x])):
         raise ConfigError(f"this run used your own {name}, {stored[name]}; pass it in as {name}=")
     return as_config(settings)
