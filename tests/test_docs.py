@@ -8,10 +8,14 @@ import pytest
 
 from experiments import write_docs
 from jaxrl.cli import arguments
+from jaxrl.config.types import SUITES
+from tests.probes import steps_saved
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "BUILD.md", *sorted(ROOT.glob("docs/*.md"))]
-ELSEWHERE = ("wandb", "optuna", "craftax", "join_cluster")  # need other packages, or a cluster
+ELSEWHERE = ("wandb", "optuna", "join_cluster")  # need other packages, or a cluster
+OF_SUITES = ROOT / "docs/suites.md"
+WITH_CODE = [x for x in PAGES if x != OF_SUITES and "```python" in x.read_text()]
 
 
 def blocks(page, language):
@@ -19,7 +23,7 @@ def blocks(page, language):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python")], ids=lambda x: x.name)
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda x: x.name)
 def test_python_examples_run_in_an_empty_folder(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": __name__}
@@ -28,6 +32,16 @@ def test_python_examples_run_in_an_empty_folder(page, tmp_path, monkeypatch):
         if not any(word in code for word in ELSEWHERE):
             exec(program, names)
     assert len(names) > 2
+
+
+@pytest.mark.suites
+@pytest.mark.parametrize("suite", SUITES)
+def test_a_suites_example_runs(suite, tmp_path, monkeypatch):
+    pytest.importorskip(SUITES[suite])
+    monkeypatch.chdir(tmp_path)
+    (code,) = (x for x in blocks(OF_SUITES, "python") if f"runs/{suite}" in x)
+    exec(code, {"__name__": __name__})
+    assert steps_saved(tmp_path / "runs" / suite) == [2048]
 
 
 def test_commands_parse(monkeypatch):

@@ -128,6 +128,16 @@ ppo-navix-doorkey:
   lr: [[0%, 1e-3], [100%, 1e-4]]
   mark: 0.95
 
+ppo-playground-swingup:
+  env: playground:CartpoleSwingup
+  total_steps: 6_000_000
+  rollout_length: 1000  # all episodes start together, so a shorter rollout would show only a part
+  minibatch_size: 500
+  gamma: 0.995
+  entropy_coef: 0
+  lr: [[0%, 1e-3], [100%, 1e-5]]
+  mark: 700
+
 ppo-xminigrid-doorkey:
   base: ppo-navix-doorkey
   env: xminigrid:MiniGrid-DoorKey-5x5

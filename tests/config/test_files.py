@@ -10,6 +10,7 @@ TEXT = "# A note\nagent: ppo\nenv: X\nlr: 1e-4\ntotal_steps: 1e7\nseed: 010\nenv
 BOMB = "a0: &a0 [x, x]\n" + "".join(
     f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 9)}]\n" for i in range(1, 12)
 )
+from jaxrl.config.types import SUITES
 
 
 @pytest.mark.parametrize(
@@ -51,8 +52,16 @@ def test_bad_files_are_named(tmp_path, text, message):
         load_config(tmp_path / "c.yaml")
 
 
-@pytest.mark.parametrize("name", presets.names())
+def suite_of(preset):
+    return SUITES.get(presets.cards()[preset].settings["env"].partition(":")[0])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(x, marks=pytest.mark.suites if suite_of(x) else ()) for x in presets.names()],
+)
 def test_a_preset_resolves_and_survives_saving(tmp_path, name):
+    pytest.importorskip(suite_of(name) or "jaxrl")
     config = jaxrl.make_train(jaxrl.preset(name)).config
     (tmp_path / "c.yaml").write_text(to_yaml(config))
     assert load_config(tmp_path / "c.yaml") == config
