@@ -133,6 +133,13 @@ class Leaf(NamedTuple):
             raise ConfigError(f"the observation has no entry {self.name!r}") from None
         return obs
 
+    def is_in(self, obs: Any) -> bool:
+        try:
+            self.of(obs)
+        except ConfigError:
+            return False
+        return True
+
 
 @dataclass(frozen=True)
 class Observation:
@@ -205,15 +212,16 @@ class Observation:
     def channels_last(self, obs: Any, xp: Any = jnp) -> Any:
         return xp.moveaxis(obs, -3, -1) if self.channels_first else obs
 
-    def pack(self, obs: Any, xp: Any = jnp, blank: Collection[str] = ()) -> Any:
+    def pack(self, obs: Any, xp: Any = jnp, optional: Collection[str] = ()) -> Any:
         """One observation or a batch, from the environment's form. `xp` is NumPy or JAX's.
 
-        The leaves named in `blank` are not read, and become zeros.
+        The leaves named in `optional` become zeros if `obs` lacks them.
         """
         if not self.leaves:
             return xp.asarray(obs, self.dtype)
         rows: dict[str, Any] = {}
-        for leaf in (x for x in self.leaves if x.name not in blank):
+        absent = [leaf for leaf in self.leaves if leaf.name in optional and not leaf.is_in(obs)]
+        for leaf in (x for x in self.leaves if x not in absent):
             x = leaf.spec.pack(leaf.of(obs), xp)
             if not rows:
                 batch = x.shape[: x.ndim - len(leaf.spec.shape)]
@@ -223,7 +231,7 @@ class Observation:
                     f"got {x.shape}"
                 )
             rows[leaf.name] = _to_bytes(x).reshape(*batch, leaf.spec.nbytes)
-        for leaf in (x for x in self.leaves if x.name in blank):
+        for leaf in absent:
             rows[leaf.name] = xp.zeros((*batch, leaf.spec.nbytes), "uint8")
         return xp.concatenate([rows[leaf.name] for leaf in self.leaves], -1)
 

@@ -209,11 +209,6 @@ class Config(Settings):
             for name in entries.keys() & taken:
                 raise ConfigError(f"{group} cannot have {name!r}, which is {taken[name]}")
             taken |= dict.fromkeys(entries, f"in {group}")
-        for low in (name for name in self.env_params if name.endswith("_low")):
-            if (high := f"{low.removesuffix('_low')}_high") in self.env_params:
-                bounds = (t.in_steps(x, self.env_params[x], self.total_steps) for x in (low, high))
-                if (step := t.first_step_above(*bounds)) is not None:
-                    raise ConfigError(f"{low} is above {high} at step {step:,}")
 
     @classmethod
     def changed(cls, settings: Mapping[str, Any], changes: Mapping[str, Any]) -> Self:

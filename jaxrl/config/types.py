@@ -128,22 +128,6 @@ def in_steps(name: str, setting: Any, total_steps: int) -> Any:
     return tuple(points)
 
 
-def value_at(setting: Any, step: float) -> float:
-    """Of a number, or of a schedule in steps."""
-    if not isinstance(setting, tuple | list):
-        return setting
-    for (start, first), (end, last) in itertools.pairwise(setting):
-        if start <= step < end:
-            return first + (last - first) * (step - start) / (end - start)
-    return setting[0 if step < setting[0][0] else -1][1]
-
-
-def first_step_above(one: Any, other: Any) -> int | None:
-    """The first corner of two schedules at which `one` lies above `other`, if there is any."""
-    steps = {0, *(step for x in (one, other) if isinstance(x, tuple) for step, _ in x)}
-    return next((x for x in sorted(steps) if value_at(one, x) > value_at(other, x)), None)
-
-
 def _pair(value: Any, kind: Any = Count) -> tuple[int, int]:
     both = value if isinstance(value, list | tuple) else (value, value)
     return adapter(tuple[kind, kind]).validate_python(both)

@@ -67,7 +67,7 @@ class Varied:
             if kind == "f":
                 drawn[field] = low + jax.random.uniform(own, dtype=jnp.float32) * (high - low)
             else:
-                low, high = (jnp.round(x).astype(jnp.int32) for x in (low, high))
+                low, high = jnp.sort(jnp.round(jnp.array([low, high])).astype(jnp.int32))
                 whole = jax.random.randint(own, (), low, high + 1, jnp.int32)
                 drawn[field] = whole != 0 if kind == "b" else whole
         return drawn

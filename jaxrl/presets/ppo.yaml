@@ -87,29 +87,27 @@ ppo-spaceinvaders:
   reference: [1189, CleanRL]
 
 # One task of each other suite. These need the suite's extra.
-ppo-brax-hopper:
-  env: brax:hopper
-  env_kwargs: {backend: positional}
-  total_steps: 2_000_000
+ppo-brax-balance:
+  env: brax:inverted_double_pendulum
+  total_steps: 1_000_000
   num_envs: 128
   rollout_length: 32
-  gamma: 0.995
-  lr: [[0%, 1e-3], [100%, 1e-4]]
-  mark: 1200
+  entropy_coef: 0
+  lr: [[0%, 1e-3], [100%, 1e-5]]
+  mark: 9100
 
-ppo-craftax-1m:
-  env: craftax:Craftax-Symbolic-v1
+ppo-craftax-classic:
+  env: craftax:Craftax-Classic-Symbolic-v1
   total_steps: 1_000_000
   num_envs: 128
   rollout_length: 16
   network: [128, 128]
   activation: relu
-  shared_network: true  # half the work, on 8,268 inputs
   normalize_obs: false
   gae_lambda: 0.8
+  entropy_coef: [[0%, 0.01], [50%, 0.01], [90%, 0]]  # or the best actions walk in circles
   lr: [[0%, 1e-3], [100%, 1e-4]]
   mark: 3.5
-  reference: [5.0, Craftax]
 
 ppo-jumanji-snake:
   env: jumanji:Snake-v1
@@ -128,15 +126,14 @@ ppo-navix-doorkey:
   lr: [[0%, 1e-3], [100%, 1e-4]]
   mark: 0.95
 
-ppo-playground-swingup:
-  env: playground:CartpoleSwingup
-  total_steps: 6_000_000
+ppo-playground-balance:
+  env: playground:CartpoleBalance
+  total_steps: 2_000_000
   rollout_length: 1000  # all episodes start together, so a shorter rollout would show only a part
-  minibatch_size: 500
-  gamma: 0.995
+  minibatch_size: 250
   entropy_coef: 0
   lr: [[0%, 1e-3], [100%, 1e-5]]
-  mark: 700
+  mark: 950
 
 ppo-xminigrid-doorkey:
   base: ppo-navix-doorkey

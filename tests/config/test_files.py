@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 import jaxrl
 from jaxrl import ConfigError, PPOConfig, load_config, presets
 from jaxrl.config import AGENTS, as_config, to_yaml, yaml_text
+from jaxrl.config.types import SUITES
 
 TEXT = "# A note\nagent: ppo\nenv: X\nlr: 1e-4\ntotal_steps: 1e7\nseed: 010\nenv_kwargs: {g: 1e1}\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(
     f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 9)}]\n" for i in range(1, 12)
 )
-from jaxrl.config.types import SUITES
 
 
 @pytest.mark.parametrize(

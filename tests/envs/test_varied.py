@@ -141,7 +141,6 @@ WRAPPED = FlattenObservationWrapper(gymnax.make("CartPole-v1")[0])
         ({"env_params": {"pai": 1}}, "the nearest is 'pay'"),
         ({"env_params": {"pay_low": 1}}, "both pay_low and pay_high"),
         ({"env_params": {"pay": 1, "pay_low": 0, "pay_high": 2}}, "either pay, or both"),
-        ({"env_params": {"pay_low": 2, "pay_high": [[0, 3], [9, 1]]}}, "above pay_high at step 9"),
         ({"env_params": {"pay": 1}, "env_kwargs": {"pay": 2}}, "both set pay"),
         ({"env_params": {"unread": 1}}, "never reads the env_params entry unread"),
         ({"env_params": {"table": 1}}, "table is not one; use randomize"),

@@ -98,6 +98,11 @@ def test_an_object_trains_resumes_exactly_and_is_evaluated(suite, tmp_path):
     assert jaxrl.evaluate(resumed.policy, 2).lengths.max() <= TASKS[suite][2]
 
 
+def test_jumanji_passes_check_env_with_the_key_in_its_state():
+    package("jumanji")
+    assert jaxrl.check_env("jumanji:Snake-v1", 50) is None
+
+
 @each_suite
 def test_a_wrong_name_or_option_is_named(suite):
     config = named(suite)

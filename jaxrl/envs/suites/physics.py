@@ -43,13 +43,13 @@ class Physics(Resettable):
         return tuple(name for name in entries if name.startswith("privileged"))
 
     def reset(self, key: jax.Array, params: PhysicsParams) -> tuple[Tree, Timed]:
-        state = self._reset(key) if params is self.default_params else self._on(params).reset(key)
+        state = self._reset(key) if self._is_usual(params) else self._on(params).reset(key)
         return state.obs, Timed(state, jnp.int32(0))
 
     def advance(
         self, key: jax.Array, state: Timed, action: jax.Array, params: PhysicsParams
     ) -> Advanced:
-        step = self._step if params is self.default_params else jax.jit(self._on(params).step)
+        step = self._step if self._is_usual(params) else jax.jit(self._on(params).step)
 
         def once(inner: Tree, _: None) -> tuple[Tree, Tree]:
             new = typed_like(inner, step(inner, action))
@@ -73,6 +73,9 @@ class Physics(Resettable):
 
     def time_limit(self, params: PhysicsParams) -> int:
         return -(-self._length // self._repeat)
+
+    def _is_usual(self, params: PhysicsParams) -> bool:
+        return params.model is self.default_params.model
 
     def _on(self, params: PhysicsParams) -> Any:
         """A copy with another model. Neither suite takes its model as an argument."""

@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxrl.config import AGENTS, Config
 from jaxrl.config.files import identity, plain, to_dict, ungrouped
-from jaxrl.config.types import value_at
 from jaxrl.errors import ConfigError
 from jaxrl.runners.train import Train
 from jaxrl.runs.programs import Programs
@@ -68,7 +67,8 @@ def _open(value: Any) -> bool:
 
 
 def _values(setting: Any, steps: list[float]) -> np.ndarray:
-    return np.array([value_at(setting, step) for step in steps])
+    points = np.array(setting if np.ndim(setting) else [[0, setting]], float)
+    return np.interp(steps, *points.T)
 
 
 def _corners(setting: Any, start: int, end: int) -> list[float]:
