@@ -32,7 +32,7 @@ def config_of(suite: str) -> Any:
 
 def collector(suite: str, bare: bool) -> contest.Contender:
     config = config_of(suite)
-    count, options = config.num_envs, config.env_kwargs
+    count, options = config.with_defaults(()).num_envs, config.env_kwargs
     envs, start = jaxrl.make_envs(config.env, KEY, count, env_kwargs=options)
     agent, hparams = jaxrl.make_agent(config, envs.spec), config.hparams(envs.spec)
     learner = agent.init(KEY, hparams, count)[0]
@@ -87,6 +87,9 @@ def bare_scan(raw: Any, spec: Any, agent: Any, hparams: Any, learner: Any, start
 def beside_brax_training(turns: int) -> str:
     """Brax's `train` cannot take turns, so each of the two runs for a stretch, twice."""
     from brax.training.agents.ppo import networks, train
+
+    # Brax still calls this, which JAX has removed.
+    jax.device_put_replicated = lambda x, on: jax.pmap(lambda _: x)(jnp.zeros(len(on)))
 
     config = config_of("brax").replace(minibatch_size=256, state_dependent_std=True)
     size, layers = 16 * config.rollout_size, (64, 64)

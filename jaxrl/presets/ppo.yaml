@@ -89,11 +89,12 @@ ppo-spaceinvaders:
 # One task of each other suite. These need the suite's extra.
 ppo-brax-balance:
   env: brax:inverted_double_pendulum
-  total_steps: 1_000_000
+  total_steps: 1_500_000
   num_envs: 128
   rollout_length: 32
+  gamma: 0.97
   entropy_coef: 0
-  lr: [[0%, 1e-3], [100%, 1e-5]]
+  lr: [[0%, 5e-4], [100%, 1e-5]]
   mark: 9100
 
 ppo-craftax-classic:
@@ -128,11 +129,13 @@ ppo-navix-doorkey:
 
 ppo-playground-balance:
   env: playground:CartpoleBalance
-  total_steps: 2_000_000
+  total_steps: 1_500_000
   rollout_length: 1000  # all episodes start together, so a shorter rollout would show only a part
   minibatch_size: 250
-  entropy_coef: 0
-  lr: [[0%, 1e-3], [100%, 1e-5]]
+  gamma: 0.995
+  gae_lambda: 0.98
+  entropy_coef: 0.01
+  lr: [[0%, 1e-3], [50%, 2e-4], [100%, 1e-5]]
   mark: 950
 
 ppo-xminigrid-doorkey:
