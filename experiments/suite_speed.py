@@ -92,6 +92,7 @@ def beside_brax_training(turns: int) -> str:
     jax.device_put_replicated = lambda x, on: jax.pmap(lambda _: x)(jnp.zeros(len(on)))
 
     config = config_of("brax").replace(minibatch_size=256, state_dependent_std=True)
+    config = config.resolve(("numbers", "continuous"), "cpu")
     size, layers = 16 * config.rollout_size, (64, 64)
 
     def speed(run: Callable[[Callable[..., None]], Any]) -> float:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from jax import lax
+
 
 class Raw(NamedTuple):
     env: Any  # the suite's object
@@ -10,15 +12,18 @@ class Raw(NamedTuple):
     step: Callable[..., Any]  # key, state, action -> state, obs, reward, terminated, last
 
 
-def _physics(env: Any, limit: int) -> Raw:
+def _physics(env: Any, limit: int, repeat: int = 1) -> Raw:
     def reset(key: Any) -> Any:
         state = env.reset(key)
         return (state, 0), state.obs
 
     def step(key: Any, timed: Any, action: Any) -> Any:
-        state, time = env.step(timed[0], action), timed[1] + 1
+        def once(state: Any, _: None) -> Any:
+            return (state := env.step(state, action)), state.reward
+
+        (state, rewards), time = lax.scan(once, timed[0], length=repeat), timed[1] + repeat
         over = state.done > 0
-        return (state, time), state.obs, state.reward, over, over | (time == limit)
+        return (state, time), state.obs, rewards.sum(), over, over | (time == limit)
 
     return Raw(env, reset, step)
 
@@ -29,10 +34,11 @@ def brax(name: str, episode_length: int = 1000, **options: Any) -> Raw:
     return _physics(envs.get_environment(name, **options), episode_length)
 
 
-def playground(name: str, episode_length: int = 1000) -> Raw:
+def playground(name: str, episode_length: int = 1000, action_repeat: int = 1) -> Raw:
     from mujoco_playground import registry
 
-    return _physics(registry.load(name, config_overrides={"impl": "jax"}), episode_length)
+    env = registry.load(name, config_overrides={"impl": "jax"})
+    return _physics(env, episode_length, action_repeat)
 
 
 def craftax(name: str, **options: Any) -> Raw:

@@ -127,16 +127,17 @@ ppo-navix-doorkey:
   lr: [[0%, 1e-3], [100%, 1e-4]]
   mark: 0.95
 
-ppo-playground-balance:
-  env: playground:CartpoleBalance
+ppo-playground-swingup:
+  env: playground:CartpoleSwingup
+  env_kwargs: {action_repeat: 4}
   total_steps: 1_500_000
-  rollout_length: 1000  # all episodes start together, so a shorter rollout would show only a part
+  num_envs: 16
+  rollout_length: 250  # all episodes start together, so a shorter rollout would show only a part
   minibatch_size: 250
-  gamma: 0.995
-  gae_lambda: 0.98
   entropy_coef: 0.01
-  lr: [[0%, 1e-3], [50%, 2e-4], [100%, 1e-5]]
-  mark: 950
+  kl_coef: 1  # once the policy is narrow, clipping alone lets one update ruin it
+  lr: [[0%, 1e-3], [100%, 1e-5]]
+  mark: 800
 
 ppo-xminigrid-doorkey:
   base: ppo-navix-doorkey

@@ -26,7 +26,7 @@ def package(suite):
 # The name and options of the same task, its time limit, and whether random play ever ends it.
 TASKS = {
     "brax": ("inverted_pendulum", {"episode_length": 8}, 8, True),
-    "playground": ("CartpoleBalance", {"episode_length": 8}, 8, False),
+    "playground": ("CartpoleBalance", {"episode_length": 16, "action_repeat": 2}, 8, False),
     "craftax": ("Craftax-Classic-Symbolic-v1", {"max_timesteps": 150}, 150, True),
     "jumanji": ("LevelBasedForaging-v0", {"time_limit": 8}, 8, False),
     "navix": ("Navix-Empty-Random-5x5-v0", {"max_steps": 20}, 20, True),
