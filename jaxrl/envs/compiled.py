@@ -206,6 +206,8 @@ class CompiledEnvs:
         """Frames of one episode. gymnax has no common renderer, so these show the observation."""
         if len(self.spec.observation.shape) not in (2, 3):
             raise NoPicture(f"{self.name} cannot be filmed: its observation is no picture")
+        if self._varied:
+            raise ConfigError(f"{self.name} cannot be filmed with env_params or randomize")
         key, step = jax.random.key(seed), self.compile_raw_step()
         (obs, state), over = self.env.reset(key, self.params), False
         while not over:

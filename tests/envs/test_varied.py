@@ -13,6 +13,7 @@ from hypothesis.extra.numpy import arrays
 
 import jaxrl
 from jaxrl import ConfigError
+from jaxrl.envs.lookup import find_env
 from jaxrl.envs.resets import reset_ended
 from tests.probes import KEY, assert_same, compilations, rollout, settings, slow, tiny
 
@@ -154,3 +155,9 @@ WRAPPED = FlattenObservationWrapper(gymnax.make("CartPole-v1")[0])
 def test_mistakes_are_named(changes, message):
     with pytest.raises(ConfigError, match=message):
         tiny("a2c", **DIAL | changes)
+
+
+def test_a_video_is_refused_rather_than_showing_other_parameters():
+    config = jaxrl.Config(env="Catch-bsuite", randomize=lambda key, params, values: params)
+    with pytest.raises(ConfigError, match="cannot be filmed with"):
+        next(find_env(config).render_episode(None, 0))
