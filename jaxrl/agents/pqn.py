@@ -23,9 +23,17 @@ from jaxrl.agents.rollout_stats import with_normalizers
 from jaxrl.axis import ALONE, Axis
 from jaxrl.config import PQNConfig
 from jaxrl.losses import Samples, q_lambda
-from jaxrl.networks import EpsilonGreedy, QHead, encode, make_torso, masked, pick
-from jaxrl.networks.own import OwnQNetwork, make_core
-from jaxrl.networks.q_network import QNetwork
+from jaxrl.networks import (
+    EpsilonGreedy,
+    OwnQNetwork,
+    QHead,
+    QNetwork,
+    encode,
+    make_core,
+    make_torso,
+    masked,
+    pick,
+)
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.spaces import Discrete, EnvSpec
 from jaxrl.types import Carry, HParams, LearnerState, Metrics, Noise, Params, Tree

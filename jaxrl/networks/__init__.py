@@ -13,6 +13,7 @@ from jaxrl.networks.distributions import (
     pick,
 )
 from jaxrl.networks.encoding import encode
+from jaxrl.networks.own import OwnQNetwork, make_core
 from jaxrl.networks.q_network import NoisyDense, QHead, QNetwork
 from jaxrl.networks.recurrent import Core
 from jaxrl.networks.torsos import (
@@ -37,6 +38,7 @@ __all__ = [
     "MultiCategorical",
     "NatureCNN",
     "NoisyDense",
+    "OwnQNetwork",
     "PolicyHead",
     "QHead",
     "QNetwork",
@@ -48,6 +50,7 @@ __all__ = [
     "encode",
     "features_of",
     "init_module",
+    "make_core",
     "make_encoder",
     "make_torso",
     "masked",
