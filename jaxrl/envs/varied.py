@@ -62,7 +62,7 @@ class Varied:
         drawn = {}
         for field, names in self.fields.items():
             low, high = (values[name] for name in names)
-            kind = np.asarray(getattr(self._params, field)).dtype.kind
+            kind = _kind(self._params, field)
             own = jax.random.fold_in(key, zlib.crc32(field.encode()))
             if kind == "f":
                 drawn[field] = low + jax.random.uniform(own, dtype=jnp.float32) * (high - low)
@@ -71,6 +71,12 @@ class Varied:
                 whole = jax.random.randint(own, (), low, high + 1, jnp.int32)
                 drawn[field] = whole != 0 if kind == "b" else whole
         return drawn
+
+
+def _kind(params: Any, name: str) -> str:
+    """NumPy's letter for a parameter's type. One declared as `mass: float = 1` is a float."""
+    declared = next(field.type for field in dataclasses.fields(params) if field.name == name)
+    return "f" if "float" in str(declared) else np.asarray(getattr(params, name)).dtype.kind
 
 
 def _by_path(params: Any) -> dict[str, Any]:

@@ -86,6 +86,14 @@ def test_each_episode_of_each_environment_draws_its_own_and_keeps_it():
     assert set(np.array(episodes.length)[ended]) == {2, 3} and not t.terminated.any()
 
 
+def test_a_float_whose_default_is_written_as_an_integer_is_not_rounded():
+    class Whole(Dial):
+        default_params = DialParams(max_steps_in_episode=2, pay=1)
+
+    state = tiny("a2c", **DIAL | {"env": Whole()}, env_params={"pay": 0.25}).init(KEY)
+    assert state.actors.obs.tolist() == [[0.25]] * 4
+
+
 def test_a_curriculum_and_a_sweep_compile_nothing_again():
     train = tiny("a2c", **DIAL, env_params={"pay": 1})
     state = train.set_hparams(train.step(train.init(KEY))[0], {"pay": -2})
