@@ -18,10 +18,10 @@ from jaxrl.agents.samples import blank_samples, gae_samples
 from jaxrl.axis import Axis
 from jaxrl.config import ActorCriticConfig
 from jaxrl.losses import Samples
-from jaxrl.networks import PolicyHead, encode, make_torso
+from jaxrl.networks import PolicyHead, encode, make_core, make_torso
 from jaxrl.networks.actor_critic import ActorCriticNetwork, Prediction
 from jaxrl.networks.distributions import draw_noise
-from jaxrl.networks.own import OwnActorCritic, make_core
+from jaxrl.networks.own import OwnActorCritic
 from jaxrl.replay.trajectory import Trajectory
 from jaxrl.spaces import EnvSpec
 from jaxrl.types import Carry, Extras, HParams, Noise, Params, Tree

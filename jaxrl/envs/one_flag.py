@@ -37,7 +37,7 @@ class StepsAndResets(Resettable):
     """One that has a `step_env`, which never resets."""
 
     def __init__(self, env: Any) -> None:
-        self._env, self.default_params = env, env.default_params
+        self._env = env
 
     def reset(self, key: jax.Array, params: Any) -> tuple[Any, Timed]:
         obs, state = self._env.reset(key, params)

@@ -13,7 +13,8 @@ from jaxrl.networks.distributions import (
     pick,
 )
 from jaxrl.networks.encoding import encode
-from jaxrl.networks.own import OwnQNetwork, make_core
+from jaxrl.networks.own import OwnQNetwork
+from jaxrl.networks.own_core import make_core
 from jaxrl.networks.q_network import NoisyDense, QHead, QNetwork
 from jaxrl.networks.recurrent import Core
 from jaxrl.networks.torsos import (

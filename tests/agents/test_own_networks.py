@@ -9,8 +9,7 @@ from flax import nnx
 
 import jaxrl
 from jaxrl import ConfigError
-from jaxrl.networks import make_torso
-from jaxrl.networks.own import make_core
+from jaxrl.networks import make_core, make_torso
 from jaxrl.networks.recurrent import apply_core, init_core
 from tests.probes import KEY, Doors, Fork, assert_same, flat, settings, slow, tiny
 
