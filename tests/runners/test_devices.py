@@ -12,7 +12,7 @@ from jaxrl import ConfigError
 from jaxrl.agents import Learner, a2c_update, ppo_update
 from jaxrl.agents.actor_critic import ActorCritic
 from jaxrl.axis import Axis
-from tests.probes import KEY, TINY, Scripted, assert_same, flat, learned, rollout, tiny
+from tests.probes import KEY, TINY, Corridor, Scripted, assert_same, flat, learned, rollout, tiny
 
 KEYS = jax.random.split(KEY, 4)
 ONE_PPO_STEP = functools.partial(ppo_update, key=KEY, num_epochs=1, num_minibatches=1)
@@ -140,3 +140,19 @@ def test_a_missing_gpu_is_an_error_and_an_idle_one_a_notice(monkeypatch, recwarn
     assert not any("GPU" in str(warning.message) for warning in recwarn)
     with pytest.warns(UserWarning, match=r"has a GPU.*pip install 'jax\[cuda"):
         tiny()
+
+
+def test_an_environment_may_have_empty_arrays():
+    """One in its state, and a constant from setting a whole slice. XLA can crash on either."""
+
+    class Empty(Corridor):
+        def reset(self, key, params):  # unlike gymnax's own, it is not jitted
+            grid = jax.numpy.zeros((3, 3, 2)).at[:, :, 0:2].set(jax.random.uniform(key, (2,)))
+            return grid[0, 0], jax.numpy.zeros(0)
+
+        def step(self, key, state, action, params):
+            obs = self.reset(key, params)[0]
+            return obs, state + 1, obs[0], True, False, {"final_observation": obs}
+
+    one, two = (tiny("a2c", env=Empty(True), devices=x)(KEY).state.actors for x in (1, 2))
+    assert_same((one.obs, one.env), (two.obs, two.env))

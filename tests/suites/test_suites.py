@@ -159,6 +159,13 @@ def test_jumanji_takes_only_allowed_combinations():
     assert (before == -1).all() and (after >= 0).all() and t.terminated.any()
 
 
+def test_xminigrid_gives_the_same_scores_on_two_devices():
+    config = settings("a2c", **named("xminigrid"))
+    one, two = (jaxrl.make_train(config | {"devices": x})(KEY).metrics for x in (1, 2))
+    assert one["episodes"].sum() > 0
+    np.testing.assert_allclose(one["episode_return"], two["episode_return"], rtol=1e-5)
+
+
 def test_xminigrid_needs_a_goal_and_draws_one_for_each_episode():
     package("xminigrid")
     goals = importlib.import_module("xminigrid.core.goals")

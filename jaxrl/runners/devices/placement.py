@@ -2,12 +2,14 @@
 
 import contextlib
 import dataclasses
+import functools
 import glob
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
 
@@ -142,17 +144,39 @@ class Placement:
     def compile(self, program: Callable[..., Any], takes: Tree, gives: Tree, **options: Any) -> Any:
         """Jit a per-device program. `takes` and `gives` say how its values lie on the devices."""
         if self.mesh is not None:
-            # Unchecked as under pmap: gradients stay local until `Axis` averages them, and
-            # environments need not declare which of their values vary.
-            program = jax.shard_map(
-                program, mesh=self.mesh, in_specs=takes, out_specs=gives, check_vma=False
-            )
+            program = _on_each_device(program, self.mesh, takes, gives)
         if self.mesh is not None or self._pinned:
             options["out_shardings"] = jax.tree.map(self.sharding, gives)
         jitted = jax.jit(program, **options)
         if self.processes == 1:
             return jitted
         return _Outermost(jax.jit(program, compiler_options=ACROSS_PROCESSES, **options), jitted)
+
+
+def _on_each_device(
+    program: Callable[..., Any], mesh: Mesh, takes: Tree, gives: Tree
+) -> Callable[..., Any]:
+    """`shard_map`, without an empty array among its operands, on which XLA crashes.
+
+    An empty argument goes in with its axes of length 0 widened to 1. The inner jit keeps the
+    program's constants from becoming operands.
+    """
+
+    def widened(x: jax.Array) -> jax.Array:
+        return x if x.size else jnp.zeros([max(size, 1) for size in x.shape], x.dtype)
+
+    def narrowed(x: jax.Array, whole: jax.Array) -> jax.Array:
+        return x if whole.size else jnp.zeros(np.minimum(x.shape, whole.shape), x.dtype)
+
+    @functools.wraps(program)
+    def spread(*args: Tree) -> Tree:
+        inner = jax.jit(lambda *parts: program(*jax.tree.map(narrowed, parts, args)))
+        # Unchecked as under pmap: gradients stay local until `Axis` averages them, and
+        # environments need not declare which of their values vary.
+        mapped = jax.shard_map(inner, mesh=mesh, in_specs=takes, out_specs=gives, check_vma=False)
+        return mapped(*jax.tree.map(widened, args))
+
+    return spread
 
 
 @dataclasses.dataclass(frozen=True)
