@@ -1,4 +1,4 @@
-from jaxrl.cli import main
+from jaxrl.cli import command
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(command())

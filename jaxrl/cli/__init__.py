@@ -1,5 +1,6 @@
 """The command line. JAX is imported only by the commands that need it."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -26,3 +27,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def command() -> int:
+    """`main`, in a process of its own.
+
+    Importing and tracing make a million objects that last. The garbage collector would otherwise
+    walk through them again and again, and several times more at the exit.
+    """
+    gc.set_threshold(200_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from jaxrl.config import Config
 from jaxrl.config.types import SUITES, suite_of
+from jaxrl.deferred import deferred
 from jaxrl.envs import atari, convert, envpool_pool, gymnasium_pool, reading, suites
 from jaxrl.envs.base import HostSource
-from jaxrl.envs.deferred import deferred
 from jaxrl.envs.gymnasium_vector import VectorSource, makes_vectors
 from jaxrl.errors import ConfigError, unknown
 
@@ -23,8 +23,8 @@ _BACK_ENDS = {"gymnax": "gymnax_env", "envpool": "envpool_pool", "gymnasium": "g
 
 
 def _module(name: str) -> Any:
-    # gymnax imports seaborn to draw one game, and that takes two seconds.
-    with deferred("seaborn"):
+    # gymnax imports these to draw some games, and that takes seconds.
+    with deferred("seaborn", "matplotlib", "matplotlib.pyplot", "matplotlib.colors"):
         return importlib.import_module(f"jaxrl.envs.{name}")
 
 

@@ -15,7 +15,9 @@ def found_in(*trees: Tree) -> jax.Array:
 
     def bad(tree: Tree) -> jax.Array:
         floats = [x for x in jax.tree.leaves(tree) if jnp.issubdtype(x.dtype, jnp.floating)]
-        return sum((~jnp.isfinite(x).all() for x in floats), jnp.array(False))
+        # One reduction for all arrays compiles much sooner than one for each.
+        finite = [jnp.isfinite(x).ravel() for x in floats]
+        return ~jnp.concatenate(finite).all() if finite else jnp.array(False)
 
     return jnp.stack([bad(tree) for tree in trees])
 

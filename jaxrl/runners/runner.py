@@ -1,7 +1,10 @@
 """What every runner does: check a config, make its agent, and start a run."""
 
+import contextlib
 import functools
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -23,7 +26,7 @@ from jaxrl.runners.agent.setup import Setup
 from jaxrl.runners.devices.capacity import check_capacity, check_inputs
 from jaxrl.runners.devices.placement import Placement, platforms
 from jaxrl.runners.state import TrainState, partition
-from jaxrl.runners.summary import EPISODE_METRICS, Summary
+from jaxrl.runners.summary import EPISODE_METRICS, Summary, updates_due
 from jaxrl.types import Schedules, Tree
 
 
@@ -33,6 +36,8 @@ class Runner(ABC):
     Attributes:
         per_env_bytes: The size of the agent's `per_env` on the devices, and on the host.
         updates_per_chunk: Rollouts in each call of `step` but the last.
+        due: Maps the state's step to the rollouts in its next chunk. It is a program of its own,
+            so that runs of any length find the others in the compilation cache.
     """
 
     def __init__(self, config: Config, source: Source, placement: Placement) -> None:
@@ -57,6 +62,7 @@ class Runner(ABC):
         wanted = max(config.total_steps / 50, self._least_period())
         period = config.log_every or min(wanted, *filter(None, limits))
         self.updates_per_chunk = max(1, round(period / config.rollout_size))
+        self.due = jax.jit(functools.partial(updates_due, config, self.updates_per_chunk))
         self._prepare()
 
     @property
@@ -65,8 +71,15 @@ class Runner(ABC):
         python = isinstance(self.source, GymnasiumSource) and not self.config.asynchronous
         return python or self.per_env_bytes[1] > 0
 
-    @abstractmethod
-    def init(self, key: jax.Array, schedules: Schedules) -> TrainState: ...
+    def init(self, key: jax.Array, schedules: Schedules, compile_step: bool = False) -> TrainState:
+        """With `compile_step`, the programs of `step` compile beside the one that starts a run."""
+        self._check_start(key, schedules)
+        host, start = self._open(key), self._start_program()
+        given = key, schedules, host and self.placement.from_local(host.first_obs)
+        if not compile_step or hparams.under_transform(given):
+            return start(*given).replace(host=host)
+        with _compiling(self.lower(start.eval_shape(*given).replace(host=host))):
+            return start(*given).replace(host=host)
 
     @abstractmethod
     def step(self, state: TrainState) -> tuple[TrainState, Summary]: ...
@@ -77,20 +90,24 @@ class Runner(ABC):
 
     def compile(self, state: TrainState) -> jax.stages.Compiled:
         """Compile `step` now rather than in its first call; returns the learner's program."""
-        with self.placement.as_default():
-            return [lowered.compile() for lowered in self.lower(state)][-1]
+        with self.placement.as_default(), _compiling(self.lower(state)) as programs:
+            return programs[-1].result()
 
     def abstract_state(self) -> TrainState:
         """What `init` would give, as shapes and shardings. Nothing runs on the run's devices."""
         key, schedules = jax.random.key(0), hparams.initial(self.config)
         host = self._open(key)
-        shapes = jax.eval_shape(self._compile_start(), key, schedules, host and host.first_obs)
+        shapes = jax.eval_shape(self._start_program(), key, schedules, host and host.first_obs)
         layout = partition(self.placement.axis.name)
         return self.placement.abstract(shapes, layout).replace(host=host)
 
     @abstractmethod
     def _prepare(self) -> None:
         """Check and set up what is particular to the runner."""
+
+    @abstractmethod
+    def _check_start(self, key: jax.Array, schedules: Schedules) -> None:
+        """Refuse a transform that this runner cannot train under."""
 
     def _open(self, key: jax.Array) -> Any:
         """The state's `host`: the part of a run that lives outside its arrays."""
@@ -100,8 +117,11 @@ class Runner(ABC):
         """The fewest steps per chunk that suit the runner."""
         return 1
 
-    def _compile_start(self) -> Any:
-        """(key, schedules, the first observations if they come from the host) -> state."""
+    def _start_program(self) -> Any:
+        """(key, schedules, the first observations if they come from the host) -> state.
+
+        Each call makes a new one, so that replay on the host is one run's own.
+        """
         setup, axis, whole = self.setup, self.placement.axis, PartitionSpec()
         reset = None if isinstance(self.source, HostSource) else self.source.reset
 
@@ -110,6 +130,16 @@ class Runner(ABC):
 
         takes = (whole, whole, PartitionSpec(axis.name))
         return self.placement.compile(start, takes, partition(axis.name))
+
+
+@contextlib.contextmanager
+def _compiling(programs: Sequence[jax.stages.Lowered]) -> Iterator[list[Future[Any]]]:
+    """XLA lets go of the interpreter, so they compile beside each other and the block."""
+    with ThreadPoolExecutor(len(programs), "jaxrl-compile") as threads:
+        results = [threads.submit(lowered.compile) for lowered in programs]
+        yield results
+    for result in results:
+        result.result()
 
 
 def _start(setup: Setup, axis: Axis, key: jax.Array, given: Schedules, first: Tree) -> TrainState:

@@ -51,7 +51,7 @@ class Train:
 
     def __call__(self, key: jax.Array, overrides: Overrides = None) -> TrainOutput:
         """Train for `total_steps`. `overrides` replace numeric settings, and may be traced."""
-        state = self.init(key, overrides)
+        state = self.init(key, overrides, compile_step=True)
         if hparams.is_traced(state):
             return TrainOutput(*lax.scan(lambda s, _: self.step(s), state, length=self.num_chunks))
         history = []
@@ -60,10 +60,16 @@ class Train:
             history.append(metrics)
         return TrainOutput(state, jax.tree.map(lambda *points: np.stack(points), *history))
 
-    def init(self, key: jax.Array, overrides: Overrides = None) -> TrainState:
-        """The state before the first step. On a host environment, it opens the pools."""
+    def init(
+        self, key: jax.Array, overrides: Overrides = None, *, compile_step: bool = False
+    ) -> TrainState:
+        """The state before the first step. On a host environment, it opens the pools.
+
+        With `compile_step`, `step` compiles meanwhile, which is sooner done than at its first call.
+        """
         with self.placement.as_default():
-            return self.runner.init(_typed(key), hparams.initial(self.config, overrides))
+            schedules = hparams.initial(self.config, overrides)
+            return self.runner.init(_typed(key), schedules, compile_step)
 
     def step(self, state: TrainState) -> tuple[TrainState, dict[str, Any]]:
         """Advance by one chunk. `state` is donated: use the one that is returned.

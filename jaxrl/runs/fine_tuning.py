@@ -36,8 +36,10 @@ class _FineTuning(Train):
         super().__init__(train.config, train.runner)
         self._weights = _read_weights(train)
 
-    def init(self, key: jax.Array, overrides: Overrides = None) -> TrainState:
-        state = super().init(key, overrides)
+    def init(
+        self, key: jax.Array, overrides: Overrides = None, *, compile_step: bool = False
+    ) -> TrainState:
+        state = super().init(key, overrides, compile_step=compile_step)
         named = arrays.by_name(fresh := {"learner": state.learner})
         with self.placement.as_default():
             named |= {name: placed_like(named[name], x.copy()) for name, x in self._weights.items()}

@@ -4,7 +4,6 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -97,10 +96,14 @@ class Job(contextlib.ExitStack):
     def lock(self) -> None:
         self.enter_context(self._claim.locked())
 
-    def load(self) -> TrainState:
-        """The newest intact checkpoint, or the start if there is none."""
+    def load(self, alone: bool = True) -> TrainState:
+        """The newest intact checkpoint, or the start if there is none.
+
+        A run that will not train `alone`, but in a batch, has no use for its own program.
+        """
         config, self._progress = self.train.config, Progress(self.path, self.train)
-        state = self._progress.load()
+        with self._programs.compiling:
+            state = self._progress.load(compile_step=alone)
         self.step = int(state.step)
         self._claim.start(state)
         self.callback(self._claim.forget_what_changed)
@@ -111,11 +114,8 @@ class Job(contextlib.ExitStack):
         return state
 
     def compile(self, state: TrainState) -> None:
-        """XLA lets go of the interpreter, so the log's slow imports cost nothing meanwhile."""
-        with self._programs.compiling, ThreadPoolExecutor(1) as thread:  # once for all runs
-            preparing = thread.submit(self.log.prepare)
+        with self._programs.compiling:  # once for all runs
             self.train.runner.compile(state)
-            preparing.result()
 
     def start_clock(self) -> None:
         self._last_save = time.perf_counter()

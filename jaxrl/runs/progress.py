@@ -27,11 +27,11 @@ class Progress(contextlib.ExitStack):
         self._last: Record | None = None  # the log point of the loaded checkpoint
         self.elapsed = 0.0  # seconds of training, over all starts
 
-    def load(self) -> TrainState:
+    def load(self, compile_step: bool) -> TrainState:
         """The newest intact checkpoint, or the start if there is none."""
         if series.checkpoints(self._path):
             return series.newest_intact(self._path, self._restore, warnings.warn)
-        return self._start(with_init_from(self._train))
+        return with_init_from(self._train).init(self._key(), compile_step=compile_step)
 
     def open(self, step: int) -> None:
         """Go on from the state that was loaded."""
@@ -49,12 +49,12 @@ class Progress(contextlib.ExitStack):
         notes = {"elapsed": self.elapsed, "best": self.best.score, "record": finite(record)}
         self.saver.save(state, notes, self.best.learner)
 
-    def _start(self, train: Train) -> TrainState:
-        return train.init(jax.random.key(train.config.seed))
+    def _key(self) -> jax.Array:
+        return jax.random.key(self._train.config.seed)
 
     def _restore(self, folder: Path) -> TrainState:
         notes = checkpoint.read_manifest(folder)
-        state = checkpoint.restore_state(folder, self._start(self._train), settings="new")
+        state = checkpoint.restore_state(folder, self._train.init(self._key()), settings="new")
         if notes["best"]:
             like = self._train.agent.for_acting(state.learner)
             self.best.learner = checkpoint.read_acting_learner(folder, like, best=True)

@@ -17,7 +17,6 @@ from jaxrl.runs.job import Callback, Job
 from jaxrl.runs.logs.console import Display
 from jaxrl.runs.logs.description import describe
 from jaxrl.runs.placing import choose_platform
-from jaxrl.runs.profiling.profile import describe_split
 from jaxrl.runs.programs import Programs
 from jaxrl.runs.signals import StopRequests, leave
 from jaxrl.runs.storage import directory
@@ -54,12 +53,11 @@ def run(
     with job.train.placement.as_default(), job:
         job.lock()
         train, display = job.train, Display(job.train.config.total_steps, quiet or not job.writes)
-        display.say(*describe(train, why), f"directory: {path}")
+        display.say(*describe(train, why), f"directory: {path}", "compiling")
         state = job.load()
         if first := job.step:
             display.say(f"{'already finished at' if job.ended else 'resuming from'} step {first:,}")
         if not job.ended:
-            display.say("compiling")
             job.compile(state)
             display.begin(first, job.seconds_allowed)
             display.say(f"started and compiled in {time.perf_counter() - began:.1f} s")
@@ -72,7 +70,7 @@ def run(
                 job.wait_for_save()
             if number := job.signal or stop.received:
                 leave(number, display.say, f"step {job.step:,}")
-            _sum_up(job, state, job.step - first, display)
+            display.say(_summary(job, job.step - first))
 
     records = job.log.records
     names = dict.fromkeys(name for record in records for name in record)
@@ -80,9 +78,6 @@ def run(
     return Result(train.config, path, state, train.policy(state), columns, job.ended)
 
 
-def _sum_up(job: Job, state: TrainState, steps: int, display: Display) -> None:
+def _summary(job: Job, steps: int) -> str:
     early = "" if job.ended == "total_steps" else f"; {job.ended} ended it at step {job.step:,}"
-    display.say(f"trained for {job.stepping:.1f} s at {steps / job.stepping:,.0f} steps/s{early}")
-    if not display.quiet and job.train.placement.processes == 1:
-        speed, budget = steps / job.stepping, min(0.3, job.stepping / 100)
-        display.say(describe_split(job.train, state, speed, job.log.records, budget)[0])
+    return f"trained for {job.stepping:.1f} s at {steps / job.stepping:,.0f} steps/s{early}"

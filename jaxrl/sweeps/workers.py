@@ -87,7 +87,7 @@ class Workers:
             active: dict[int, Job] = {}
             for index, job in enumerate(jobs):
                 stack.enter_context(job).lock()
-                state = job.load()
+                state = job.load(alone=False)
                 if job.ended or any(job.step != other.step for other in active.values()):
                     self._finish_alone(job, state)
                     continue

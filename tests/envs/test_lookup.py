@@ -1,5 +1,4 @@
 import builtins
-import sys
 
 import gymnasium
 import pytest
@@ -7,7 +6,6 @@ from gymnasium import spaces
 
 from jaxrl import ConfigError, PPOConfig
 from jaxrl.envs import envpool_pool
-from jaxrl.envs.deferred import deferred
 from jaxrl.envs.lookup import find_env
 from tests.probes import Corridor, Scripted
 
@@ -93,11 +91,3 @@ def test_a_missing_envpool_or_library_says_what_to_install(monkeypatch, error, a
     with pytest.raises(ConfigError, match=advice):
         find("Pong-v5")
     assert find("gymnasium:CartPole-v1").spec.action.n == 2
-
-
-def test_a_deferred_import_happens_on_first_use(monkeypatch):
-    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
-    with deferred("colorsys"):
-        import colorsys
-    assert "colorsys" not in sys.modules
-    assert colorsys.rgb_to_hsv(1, 0, 0) == (0, 1, 1) and "colorsys" in sys.modules

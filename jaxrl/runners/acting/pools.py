@@ -15,8 +15,13 @@ from jaxrl.types import Tree
 
 def env_seeds(key: jax.Array, count: int) -> list[int]:
     """Distinct int32 seeds. Starting at a random place keeps runs with near seeds apart."""
-    first = int(jax.random.bits(jax.random.fold_in(key, 0x5EED), dtype=np.uint32))
+    first = int(_first_seed(key))
     return [(first + index) % 2**31 for index in range(count)]
+
+
+@jax.jit
+def _first_seed(key: jax.Array) -> jax.Array:
+    return jax.random.bits(jax.random.fold_in(key, 0x5EED), dtype=np.uint32)
 
 
 def group_spans(count: int, groups: int) -> list[tuple[int, int]]:

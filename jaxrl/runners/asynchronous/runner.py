@@ -32,7 +32,7 @@ from jaxrl.runners.asynchronous.halves import halves_of
 from jaxrl.runners.asynchronous.learner import AsyncLearner, Finished
 from jaxrl.runners.devices.placement import abstract
 from jaxrl.runners.state import Actors, TrainState
-from jaxrl.runners.summary import Summary, updates_due
+from jaxrl.runners.summary import Summary
 from jaxrl.runners.synchronous.host import HostRunner
 from jaxrl.types import PerEnv, Tree
 
@@ -73,7 +73,6 @@ class AsyncRunner(HostRunner):
         homes = self.placement.actor_devices(config.actor_devices)
         self._homes = [homes[actor % len(homes)] for actor in range(config.num_actors)]
         self._share_out(config.num_actors)
-        self._due = jax.jit(functools.partial(updates_due, config, self.updates_per_chunk))
         self._halves = halves_of(self.setup.agent.update)
         self._actor_update = compile_actor_update(self._halves)
         if isinstance(self.source, GymnasiumSource):
@@ -123,7 +122,7 @@ class AsyncRunner(HostRunner):
         if not state.host.compiled:  # here, so that it does not count towards an actor's timeout
             self.compile(state)
         config, pool, parts = self.config, state.host, self._split(state)
-        done, updates = int(state.step), int(self._due(state.step))
+        done, updates = int(state.step), int(self.due(state.step))
 
         def work(actor: int, latest: Published) -> Finished:
             own, (actors, per_env) = jax.device_put(latest, self._homes[actor]), parts[actor]

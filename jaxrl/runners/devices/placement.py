@@ -189,5 +189,8 @@ class _Outermost:
     def __call__(self, *args: Tree) -> Tree:
         return (self.plain if under_transform(args) else self.with_options)(*args)
 
+    def eval_shape(self, *args: Tree) -> Tree:
+        return self.with_options.eval_shape(*args)
+
     def lower(self, *args: Tree) -> jax.stages.Lowered:
         return self.with_options.lower(*args)

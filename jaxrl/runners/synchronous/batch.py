@@ -44,13 +44,18 @@ class BatchProgram:
     def __init__(self, train: Train, runs: int, most: int, limit: float) -> None:
         assert isinstance(train.runner, CompiledRunner)
         self.for_acting = train.agent.for_acting
+        self.due = jax.jit(jax.vmap(train.runner.due))
         self.call = jax.jit(jax.vmap(train.runner.program), donate_argnums=0)
         like = jax.eval_shape(train.init, jax.random.key(0))
         most = min(most, int(limit // state_bytes(train)))
         while True:
             self.size = -(-runs // -(-runs // max(1, most)))
             states = jax.eval_shape(functools.partial(_repeat, count=self.size), like)
-            use = self.call.lower(states).compile().memory_analysis()
+            use = (
+                self.call.lower(states, self.due.eval_shape(states.step))
+                .compile()
+                .memory_analysis()
+            )
             needed = use.argument_size_in_bytes + use.temp_size_in_bytes if use else 0
             if needed <= limit or self.size == 1:
                 return
@@ -70,7 +75,7 @@ class Batch:
     def step(self) -> list[Metrics]:
         """Each run's summary, for `Train.metrics_of`."""
         self._learners = None
-        self.states, found = self._program.call(self.states)
+        self.states, found = self._program.call(self.states, self._program.due(self.states.step))
         found = jax.device_get(found)
         return [_row(found, index) for index in range(self._program.size)]
 

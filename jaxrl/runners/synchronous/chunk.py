@@ -18,7 +18,7 @@ from jaxrl.runners.agent.hparams import at_step, logged
 from jaxrl.runners.agent.setup import Setup
 from jaxrl.runners.devices.placement import Placement
 from jaxrl.runners.state import TrainState, partition
-from jaxrl.runners.summary import Summary, observe, summarize, updates_due
+from jaxrl.runners.summary import Summary, observe, summarize
 from jaxrl.types import Metrics, Tree
 
 # A wait for the host costs little if it is rarer than this, and blocks compile more slowly.
@@ -57,11 +57,9 @@ def iterate(
 
 
 def advance(
-    setup: Setup, envs: Environments, axis: Axis, period: int, state: TrainState
+    setup: Setup, envs: Environments, axis: Axis, period: int, state: TrainState, updates: jax.Array
 ) -> tuple[TrainState, Summary]:
-    """Run the updates that are due, and summarize them."""
-    updates = updates_due(setup.config, period, state.step)
-
+    """Run `updates` updates, which are at most `period`, and summarize them."""
     # Jitted so that finding the metrics' shapes and building the loop share one trace.
     once = jax.jit(functools.partial(iterate, setup, envs, axis), inline=True)
     zeros = jax.tree.map(jnp.zeros_like, once.eval_shape(state)[1])
@@ -81,7 +79,7 @@ def advance(
 
 
 def compile_chunk(setup: Setup, envs: Environments, placement: Placement, period: int) -> Any:
-    """`advance` as a program over all devices: state -> state, summary."""
+    """`advance` as a program over all devices: (state, updates) -> state, summary."""
     program = functools.partial(advance, setup, envs, placement.axis, period)
-    state = partition(placement.axis.name)
-    return placement.compile(program, (state,), (state, PartitionSpec()), donate_argnums=0)
+    parts = partition(placement.axis.name), PartitionSpec()
+    return placement.compile(program, parts, parts, donate_argnums=0)

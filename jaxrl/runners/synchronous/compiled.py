@@ -1,5 +1,7 @@
 """Training on gymnax: pure functions, which any JAX transform can wrap."""
 
+from typing import Any
+
 import jax
 from jax import lax
 
@@ -16,13 +18,16 @@ class CompiledRunner(Runner):
     def _prepare(self) -> None:
         assert not isinstance(self.source, HostSource)
         envs = self.setup.environments([[self.source]])
-        self._start = self._compile_start()
+        self._start = super()._start_program()
         self.program = compile_chunk(self.setup, envs, self.placement, self.updates_per_chunk)
 
     def lower(self, state: TrainState) -> list[jax.stages.Lowered]:
-        return [self.program.lower(state)]
+        return [self.program.lower(state, self.due.eval_shape(state.step))]
 
-    def init(self, key: jax.Array, schedules: Schedules) -> TrainState:
+    def _start_program(self) -> Any:
+        return self._start
+
+    def _check_start(self, key: jax.Array, schedules: Schedules) -> None:
         if self.placement.mesh is not None and jax.sharding.get_abstract_mesh().manual_axes:
             raise ConfigError("pmap cannot wrap a run with devices above 1; use axis_name instead")
         if (name := self.placement.outer_axis) is not None:
@@ -33,7 +38,6 @@ class CompiledRunner(Runner):
                     f"make_train got axis_name={name!r}, so call it inside "
                     f"jax.pmap(..., axis_name={name!r})"
                 ) from None
-        return self._start(key, schedules, None)
 
     def step(self, state: TrainState) -> tuple[TrainState, Summary]:
-        return self.program(state)
+        return self.program(state, self.due(state.step))

@@ -58,15 +58,11 @@ class HostRunner(Runner):
         self._share_out(self.config.devices)
 
     def lower(self, state: TrainState) -> list[jax.stages.Lowered]:
-        return [state.host.program.lower(state.replace(host=None))]
+        return [state.host.program.lower(state.replace(host=None), self.due.eval_shape(state.step))]
 
-    def init(self, key: jax.Array, schedules: Schedules) -> TrainState:
+    def _check_start(self, key: jax.Array, schedules: Schedules) -> None:
         if under_transform((key, schedules)):
             raise self._not_traceable()
-        host = self._open(key)
-        first_obs = self.placement.from_local(host.first_obs)
-        # It is traced anew for each run, so that replay on the host is that run's own.
-        return self._compile_start()(key, schedules, first_obs).replace(host=host)
 
     def step(self, state: TrainState) -> tuple[TrainState, Summary]:
         if under_transform(state):
@@ -74,8 +70,9 @@ class HostRunner(Runner):
         return self._advance(state)
 
     def _advance(self, state: TrainState) -> tuple[TrainState, Summary]:
-        advanced, summary = state.host.pools.run(state.host.program, state.replace(host=None))
-        return advanced.replace(host=state.host), summary
+        host, updates = state.host, self.due(state.step)
+        advanced, summary = host.pools.run(host.program, state.replace(host=None), updates)
+        return advanced.replace(host=host), summary
 
     def _open(self, key: jax.Array) -> Live:
         assert isinstance(self.source, HostSource)

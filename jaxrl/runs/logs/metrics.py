@@ -1,14 +1,13 @@
 """metrics.jsonl: a line for each log point."""
 
-import functools
 import json
 import math
 import os
 import warnings
 from pathlib import Path
-from typing import Any
 
 from jaxrl.errors import CheckpointError
+from jaxrl.runs.logs.events import Events
 from jaxrl.runs.storage import atomic
 
 Record = dict[str, float]
@@ -27,9 +26,6 @@ class History:
 
     def write(self, record: Record) -> None:
         self.records.append(finite(record))
-
-    def prepare(self) -> None:
-        """Do now what would delay the first `write`."""
 
     def sync(self) -> None:
         """Make sure that what is written is on disk before a checkpoint that follows it is."""
@@ -50,30 +46,19 @@ class MetricsLog(History):
             warnings.warn(message, stacklevel=2)
         atomic.write(path, "".join(json.dumps(record) + "\n" for record in self.records).encode())
         self._lines = path.open("a", encoding="utf-8")
-        self._run_dir = run_dir
-
-    @functools.cached_property
-    def events(self) -> Any:
-        """Made on first use: tensorboardX imports PyTorch if it is there, which takes seconds."""
-        from jaxrl.runs.logs.events import Events
-
-        return Events(self._run_dir, self.records)
-
-    def prepare(self) -> None:
-        _ = self.events
+        self._events = Events(run_dir, self.records)
 
     def write(self, record: Record) -> None:
-        events = self.events
         super().write(record)
         print(json.dumps(self.records[-1]), file=self._lines, flush=True)
-        events.write(self.records[-1])
+        self._events.write(self.records[-1])
 
     def sync(self) -> None:
         os.fsync(self._lines.fileno())
 
     def close(self) -> None:
         self._lines.close()
-        self.events.close()
+        self._events.close()
 
 
 def read_log(run_dir: Path, step: float = math.inf) -> list[Record]:

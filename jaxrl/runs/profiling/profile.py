@@ -44,7 +44,7 @@ def profile(config: Config | Mapping[str, Any], seconds: float = 3.0) -> list[Pr
     return sorted(found, key=lambda profile: -profile.steps_per_second)
 
 
-def describe_split(
+def _describe_split(
     train: Train, state: TrainState, speed: float, records: Sequence[Any], budget: float
 ) -> tuple[str, dict[str, float]]:
     """A line on where the time of a run at `speed` goes, and the shares in it."""
@@ -72,6 +72,6 @@ def _profile(config: Config, seconds: float) -> Profile:
         state, metrics = train.step(state)
         records.append(metrics)
     speed = (int(metrics["step"]) - first) / (time.perf_counter() - ready)
-    summary, shares = describe_split(train, state, speed, records, seconds / 10)
+    summary, shares = _describe_split(train, state, speed, records, seconds / 10)
     platform = train.placement.platform
     return Profile(platform, speed, ready - began, shares, summary, advice(train, shares))

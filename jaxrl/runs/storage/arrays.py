@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -95,11 +96,14 @@ def _checksum(arrays: Arrays) -> int:
     return total
 
 
+def load_orbax() -> Any:
+    """Its import takes half a second, which a new run need not wait for."""
+    return importlib.import_module("orbax.checkpoint")
+
+
 def _checkpointer() -> Any:
     """One that does not wait for other processes."""
-    import orbax.checkpoint as ocp  # takes half a second, which a new run need not wait for
-
-    own = jax.process_index()
+    ocp, own = load_orbax(), jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
@@ -134,8 +138,7 @@ def write(path: Path, arrays: Arrays) -> int:
 
 
 def read(path: Path, checksum: int) -> Arrays:
-    import orbax.checkpoint as ocp
-
+    ocp = load_orbax()
     try:
         with _linked(_contents(path)) as links, _checkpointer() as checkpointer:
             # Unless asked for an array, orbax gives a NumPy scalar back as a Python number.

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 from jaxrl.errors import CheckpointError, DamagedCheckpoint
 from jaxrl.runners.state import TrainState
-from jaxrl.runs.storage import atomic
+from jaxrl.runs.storage import arrays, atomic
 from jaxrl.runs.storage.checkpoint import begin_save, mark_as_best
 from jaxrl.types import LearnerState
 
@@ -55,7 +55,10 @@ class Saver:
         self._run_dir = run_dir
         self._keep = keep
         self._thread = ThreadPoolExecutor(1, "jaxrl-checkpoint")
-        self._saving: Future[None] | None = None
+        # The import takes a while, and the interpreter is idle during a chunk.
+        self._saving: Future[Any] | None = (
+            self._thread.submit(arrays.load_orbax) if writes else None
+        )
 
     def save(self, state: TrainState, notes: dict[str, Any], best: LearnerState) -> None:
         self.check(wait=True)
