@@ -16,6 +16,7 @@ Pair = tuple[int, int]
 
 # Up to these sizes, as on MinAtar, a CPU is faster with one product of copied windows.
 _PATCH_WIDTH, _PATCH_SIZE = 16, 64
+_PIECE_SIZE = 2**20  # the most numbers that a CPU takes in one piece of a kernel's gradient
 
 _convolve = functools.partial(lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
@@ -65,6 +66,25 @@ def _input_grad(grad: jax.Array, kernel: jax.Array, stride: Pair) -> jax.Array:
     return _convolve(grad, kernel[::-1, ::-1].swapaxes(2, 3), (1, 1), full, lhs_dilation=stride)
 
 
+def _kernel_grad(x: jax.Array, grad: jax.Array, kernel: jax.Array, stride: Pair) -> jax.Array:
+    """Every weight goes through the whole batch, so the batch comes in pieces that stay cached."""
+
+    def add(total: jax.Array, piece: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
+        images, window = piece[0].transpose(3, 1, 2, 0), piece[1].transpose(1, 2, 0, 3)
+        return total + _convolve(images, window, (1, 1), "VALID", rhs_dilation=stride), None
+
+    def in_pieces(y: jax.Array) -> jax.Array:
+        """Samples of zeros fill the last piece."""
+        y = jnp.pad(y, ((0, -len(y) % size), (0, 0), (0, 0), (0, 0)))
+        return y.reshape(-1, size, *y.shape[1:])
+
+    fitting = max(1, _PIECE_SIZE * len(x) // (x.size + grad.size))
+    size = min(len(x), 2 ** (fitting.bit_length() - 1))
+    zeros = jnp.zeros_like(kernel.transpose(2, 0, 1, 3), jnp.float32)
+    total, _ = lax.scan(add, zeros, (in_pieces(x), in_pieces(grad)))
+    return total.transpose(1, 2, 0, 3).astype(kernel.dtype)
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _cpu_convolve(x: jax.Array, kernel: jax.Array, stride: Pair) -> jax.Array:
     """A convolution whose gradients are NHWC convolutions too.
@@ -85,10 +105,7 @@ def _backward(
     stride: Pair, inputs: tuple[jax.Array, jax.Array], grad: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     x, kernel = inputs
-    kernel_grad = _convolve(
-        x.transpose(3, 1, 2, 0), grad.transpose(1, 2, 0, 3), (1, 1), "VALID", rhs_dilation=stride
-    )
-    return _input_grad(grad, kernel, stride), kernel_grad.transpose(1, 2, 0, 3)
+    return _input_grad(grad, kernel, stride), _kernel_grad(x, grad, kernel, stride)
 
 
 _cpu_convolve.defvjp(_forward, _backward)

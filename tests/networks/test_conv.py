@@ -86,3 +86,18 @@ def test_a_bias_gradient_is_summed_in_float32(layer):
     grads = jax.grad(lambda params: layer.apply(params, x).astype(jnp.float32).sum())(params)
     assert layer.apply(params, x).dtype == jnp.bfloat16
     assert grads["params"]["bias"].tolist() == [3003, 3003]  # bfloat16's nearest is 3008
+
+
+@pytest.mark.parametrize("batch", [3, 4, 9])
+def test_the_kernels_gradient_is_the_same_in_pieces(monkeypatch, batch):
+    monkeypatch.setattr("jaxrl.networks.conv._PIECE_SIZE", 2000)  # four samples
+    x = np.random.default_rng(0).normal(size=(batch, 12, 12, 2)).astype(np.float32)
+    params = {"params": {"kernel": x[0, :4, :4, :, None], "bias": np.ones(1, np.float32)}}
+
+    def gradient(platform):
+        conv = Conv2d(1, 4, 2, platform=platform)
+        return jax.jit(jax.grad(lambda p: (conv.apply(p, x) ** 2).sum()))(params)["params"][
+            "kernel"
+        ]
+
+    np.testing.assert_allclose(gradient("cpu"), gradient("gpu"), rtol=1e-4, atol=1e-2)
