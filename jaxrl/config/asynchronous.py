@@ -66,7 +66,7 @@ class BoundedLagConfig(AsyncConfig):
     max_staleness: t.Whole = setting(
         AUTO,
         "A rollout whose parameters are more updates behind is left out. By default, as many as "
-        "8 rollouts of every actor make.",
+        "8 rollouts of every actor make, and at least 8.",
     )
 
     @property
@@ -76,5 +76,6 @@ class BoundedLagConfig(AsyncConfig):
     def resolve(self, traits: tuple[str, ...], platform: str) -> Self:
         config = super().resolve(traits, platform)
         if config.is_auto("max_staleness"):
-            return config.replace(max_staleness=8 * config.num_actors // config.reports_per_update)
+            usual = 8 * config.num_actors // config.reports_per_update
+            return config.replace(max_staleness=max(8, usual))
         return config

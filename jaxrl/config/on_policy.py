@@ -74,10 +74,15 @@ class A3CConfig(A2CConfig, BoundedLagConfig):
 @built_in("impala", "jaxrl.agents.impala:make_impala")
 @dataclass(frozen=True, kw_only=True)
 class IMPALAConfig(A2CConfig, BoundedLagConfig):
-    """IMPALA (Espeholt et al., 2018): a batch is as many rollouts as there are actors."""
+    """IMPALA (Espeholt et al., 2018): the learner takes batches of rollouts, with V-trace."""
 
     num_envs: t.Count = inherited(Config, "num_envs", 16, pixels=32)
     rollout_length: t.Count = inherited(Config, "rollout_length", 20)
+    rollouts_per_update: t.Window | None = setting(
+        None,
+        "Rollouts in one batch, from whichever actors finish first. Each has the environments of "
+        "one actor. If unset: as many as there are actors.",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,7 +90,7 @@ class IMPALAConfig(A2CConfig, BoundedLagConfig):
 
     @property
     def reports_per_update(self) -> int:
-        return self.num_actors
+        return self.rollouts_per_update or self.num_actors
 
 
 @built_in("ppo", "jaxrl.agents.ppo:make_ppo")

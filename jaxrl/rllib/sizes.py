@@ -12,6 +12,8 @@ from jaxrl.config.rollouts import divisors
 from jaxrl.errors import ConfigError
 from jaxrl.rllib.keys import Keys
 
+_MOST_ROLLOUTS = 64  # in IMPALA's batch, since its program grows with each
+
 
 class Sampling(NamedTuple):
     workers: int
@@ -51,11 +53,7 @@ def _sequences(keys: Keys, given: Sampling, batch: int, longest: int) -> tuple[i
     """Environments and steps, where a rollout has to be one fragment."""
     length = min(given.fragment, longest)
     envs = max(1, round(batch / length))
-    if (envs, length) != (given.envs, given.fragment):
-        keys.notes.append(
-            f"a batch takes one sequence from each environment, so {given.envs} envs x "
-            f"{given.fragment} steps became {envs} x {length}"
-        )
+    _report_shape(keys, given, envs, length, "takes one sequence from each environment")
     return envs, length
 
 
@@ -83,13 +81,16 @@ def a3c(keys: Keys, given: Sampling, longest: int | None) -> dict[str, Any]:
 
 
 def impala(keys: Keys, given: Sampling, longest: int | None) -> dict[str, Any]:
-    envs, length = _sequences(keys, given, given.batch, longest or given.fragment)
-    most = min(given.workers, math.ceil(envs * given.workers / given.envs))
-    actors = max(count for count in range(1, most + 1) if envs % count == 0)
-    if actors != given.workers:
-        keys.notes.append(f"{given.workers} workers became {actors} actors, which fill one batch")
-    _report(keys, "train_batch_size", given.batch, envs * length)
-    return {"num_actors": actors, "num_envs": envs, "rollout_length": length}
+    """Workers' fragments, until there is at least a batch."""
+    length = min(given.fragment, longest or given.fragment)
+    each = max(given.envs // given.workers, math.ceil(given.batch / length / _MOST_ROLLOUTS))
+    envs, rollouts = each * given.workers, math.ceil(given.batch / (each * length))
+    _report_shape(
+        keys, given, envs, length, f"has at most {_MOST_ROLLOUTS} rollouts of one sequence"
+    )
+    _report(keys, "train_batch_size", given.batch, rollouts * each * length)
+    shape = {"num_actors": given.workers, "num_envs": envs, "rollout_length": length}
+    return shape | {"rollouts_per_update": rollouts}
 
 
 def ppo(keys: Keys, given: Sampling, longest: int | None, gpus: int) -> dict[str, Any]:
@@ -130,6 +131,13 @@ def devices(keys: Keys, config: Config, asked: float) -> int:
             )
         break
     return count
+
+
+def _report_shape(keys: Keys, given: Sampling, envs: int, length: int, why: str) -> None:
+    if (envs, length) != (given.envs, given.fragment):
+        keys.notes.append(
+            f"a batch {why}, so {given.envs} envs x {given.fragment} steps became {envs} x {length}"
+        )
 
 
 def _report(keys: Keys, name: str, wanted: int, got: int, how: str = "") -> None:

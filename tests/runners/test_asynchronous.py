@@ -66,6 +66,15 @@ def test_learns_the_values_of_a_corridor(agent, terminates, values):
     np.testing.assert_allclose(train.policy(train(KEY).state).value(np.eye(2)), values, atol=0.05)
 
 
+@pytest.mark.parametrize(("actors", "rollouts"), [(4, 1), (1, 3)])
+def test_impalas_batch_is_independent_of_its_actors(actors, rollouts):
+    sizes = {"num_envs": 2 * actors, "num_actors": actors, "rollouts_per_update": rollouts}
+    train = tiny("impala", rollout_length=4, total_steps=96, max_staleness=99, **sizes)
+    state = train(KEY).state
+    assert int(state.learner.opt_state[1].count) == 96 / (rollouts * 2 * 4)
+    assert int(state.step) == 96
+
+
 @pytest.mark.parametrize("agent", ["a3c", "impala"])
 def test_a_reset_step_teaches_nothing(agent):
     train = tiny(agent, env="envpool:CartPole-v1", rollout_length=64, num_actors=1)
@@ -235,7 +244,7 @@ def test_all_actors_share_their_programs_and_step_their_own_pools(prefix):
     followed, published = 0, Published.of(train.setup, state)
     for actor in range(4):
         own = jax.tree.map(lambda x, i=actor: x[i : i + 1], state.actors)
-        t = jax.device_get(state.host.rollout((published, np.int32(actor)), own)[1])
+        t = jax.device_get(state.host.turn.rollout((published, np.int32(actor)), own)[1])
         if t.valid[0, 0] and not t.done[0, 0]:
             assert t.obs[1, 0, 0] == pytest.approx(t.obs[0, 0, 0] + t.obs[0, 0, 1] / 50, abs=1e-6)
             followed += 1

@@ -86,7 +86,13 @@ CASES = {
 def test_the_cases_cover_every_setting():
     covered = {name for *_, changes in CASES.values() for name in changes}
     covered |= {"agent", "env", "seed", "image_size", "channels", "replay_storage"}  # elsewhere
-    covered |= {"recurrent_size", "num_actors", "epsilon_spread", "max_staleness"}
+    covered |= {
+        "recurrent_size",
+        "num_actors",
+        "epsilon_spread",
+        "max_staleness",
+        "rollouts_per_update",
+    }
     covered |= {"action_mask", "loss", "loss_coefs", "obs_kind", "init_from", "new_heads"}
     covered |= {"env_params", "randomize", "critic_only", "own_heads"}
     for config in (entry.config(env="X") for entry in AGENTS.values() if entry.module is None):

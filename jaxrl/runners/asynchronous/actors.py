@@ -5,7 +5,7 @@ An actor starts a rollout from what the learner has `Published`.
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 
@@ -18,6 +18,7 @@ from jaxrl.runners.acting.stepwise import Stepwise
 from jaxrl.runners.agent.hparams import at_step
 from jaxrl.runners.agent.setup import Setup
 from jaxrl.runners.asynchronous.halves import Halves, Report
+from jaxrl.runners.devices.placement import abstract
 from jaxrl.runners.state import Actors, TrainState
 from jaxrl.runners.summary import observe
 from jaxrl.types import LearnerState, Metrics, PerEnv, Schedules, Tree
@@ -36,8 +37,13 @@ class Published(NamedTuple):
 Given = tuple[Published, Tree]
 """What is published, and the actor's number."""
 
-Outcome = tuple[Actors, Trajectory, tuple[Metrics, jax.Array]]
-"""The next actors, the trajectory, and what `observe` found."""
+Own = tuple[Actors, PerEnv]
+"""An actor's share of the state."""
+
+Seen = tuple[Metrics, jax.Array]
+"""What `observe` found in a rollout."""
+
+Outcome = tuple[Actors, Trajectory, Seen]
 
 
 def _acting(setup: Setup, given: Given) -> Acting:
@@ -91,11 +97,40 @@ def stepwise_programs(setup: Setup) -> Stepwise:
     return Stepwise(setup, setup.config.rollout_length, acting, outcome)
 
 
-def compile_actor_update(halves: Halves) -> Any:
-    def actor_update(
-        published: Published, per_env: PerEnv, trajectory: Trajectory
-    ) -> tuple[PerEnv, Report]:
-        learner, schedules, step = published
-        return halves.actor_update(learner, per_env, at_step(schedules, step), trajectory)
+class Turn:
+    """A rollout and the actor's half of the update.
 
-    return jax.jit(actor_update)
+    With `whole` they are one program, which saves a call. Apart, only the rollout names a pool, so
+    the update is found in the compilation cache.
+    """
+
+    def __init__(
+        self, rollout: CompiledRollout | StepwiseRollout, halves: Halves, whole: bool
+    ) -> None:
+        self.rollout, self._update = rollout, jax.jit(functools.partial(_actor_update, halves))
+        self._whole = jax.jit(self._in_parts) if whole else None
+
+    def __call__(self, given: Given, own: Own) -> tuple[Own, Report, Seen]:
+        return (self._whole or self._in_parts)(given, own)
+
+    def lower(self, given: Given, own: Own) -> tuple[list[jax.stages.Lowered], Report]:
+        """Its programs, and the shapes of a report."""
+        if self._whole:
+            whole = self._whole.lower(given, own)
+            return [whole], whole.out_info[1]
+        programs = self.rollout.lower(given, own[0])
+        trajectory = abstract(programs[-1].out_info[1], own[0].obs.sharding)
+        update = self._update.lower(given[0], own[1], trajectory)
+        return [*programs, update], update.out_info[1]
+
+    def _in_parts(self, given: Given, own: Own) -> tuple[Own, Report, Seen]:
+        actors, trajectory, seen = self.rollout(given, own[0])
+        per_env, report = self._update(given[0], own[1], trajectory)
+        return (actors, per_env), report, seen
+
+
+def _actor_update(
+    halves: Halves, published: Published, per_env: PerEnv, trajectory: Trajectory
+) -> tuple[PerEnv, Report]:
+    learner, schedules, step = published
+    return halves.actor_update(learner, per_env, at_step(schedules, step), trajectory)

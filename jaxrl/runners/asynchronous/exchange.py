@@ -36,10 +36,13 @@ class Exchange:
         wait_for_update: bool,
     ) -> None:
         self._work, self._timeout, self._wait_for_update = work, timeout, wait_for_update
-        self._changed = threading.Condition()
+        # Each thread has its own condition. Waking them all costs more than a small rollout does.
+        self._lock = threading.Lock()
+        self._arrived = threading.Condition(self._lock)
+        self._released = {actor: threading.Condition(self._lock) for actor in actors}
         self._left, self._published, self._version = rollouts, published, 0
         self._queue: collections.deque[Delivery] = collections.deque()
-        self._taken: list[int] = []  # whose results the learner is working on
+        self._taken: list[int] = []  # who wait for what the learner makes of their results
         self._busy_since: dict[int, float] = {}
         self._error: BaseException | None = None
         self._threads = {
@@ -50,24 +53,26 @@ class Exchange:
     def take(self, count: int) -> list[Delivery]:
         """The next results, in order of arrival. Raises what an actor raised."""
         found: list[Delivery] = []
-        with self._changed:
+        with self._lock:
             while len(found) < count:
                 self._check()
                 if not self._queue:
-                    self._changed.wait(min(1, self._timeout / 4))
+                    self._arrived.wait(min(1, self._timeout / 4))
                     continue
                 actor, version, content = self._queue.popleft()
                 found.append(Delivery(actor, self._version - version, content))
-                self._taken.append(actor)
-                self._changed.notify_all()
+                if self._wait_for_update:
+                    self._taken.append(actor)
+                else:
+                    self._released[actor].notify()
         return found
 
     def publish(self, published: Tree, updated: bool) -> None:
         """What rollouts start from, now that the learner is done with what it took."""
-        with self._changed:
+        with self._lock:
             self._published, self._version = published, self._version + updated
-            self._taken.clear()
-            self._changed.notify_all()
+            while self._taken:
+                self._released[self._taken.pop()].notify()
 
     @property
     def stuck(self) -> list[int]:
@@ -85,27 +90,33 @@ class Exchange:
 
     def _may_go_on(self, actor: int) -> bool:
         queued = any(delivery.actor == actor for delivery in self._queue)
-        return not self._left or not (queued or (self._wait_for_update and actor in self._taken))
+        return not self._left or not (queued or actor in self._taken)
 
     def _act(self, actor: int) -> None:
         try:
             while True:
-                with self._changed:
-                    self._changed.wait_for(lambda: self._may_go_on(actor))
+                with self._lock:
+                    self._released[actor].wait_for(lambda: self._may_go_on(actor))
                     if not self._left:
                         return
                     self._left -= 1
                     self._busy_since[actor] = time.monotonic()
                     published, version = self._published, self._version
                 content = self._work(actor, published)
-                with self._changed:
+                with self._lock:
                     del self._busy_since[actor]
                     self._queue.append(Delivery(actor, version, content))
-                    self._changed.notify_all()
+                    self._arrived.notify()
         except BaseException as error:
-            with self._changed:
-                self._error, self._left = self._error or error, 0
-                self._changed.notify_all()
+            with self._lock:
+                self._error = self._error or error
+            self._end()
+
+    def _end(self) -> None:
+        with self._lock:
+            self._left = 0
+            for condition in (self._arrived, *self._released.values()):
+                condition.notify()
 
     def __enter__(self) -> Self:
         for thread in self._threads.values():
@@ -113,9 +124,7 @@ class Exchange:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._left = 0
-            self._changed.notify_all()
+        self._end()
         deadline = time.monotonic() + _GRACE_SECONDS
         for thread in self._threads.values():
             thread.join(max(0, deadline - time.monotonic()))

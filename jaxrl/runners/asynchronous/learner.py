@@ -100,7 +100,8 @@ class AsyncLearner:
         reports = [self._deliver(delivery) for delivery in deliveries]
         step, learner, per_env, metrics = self._learn(*self._arguments(state, reports))
         per_env = per_env if self._keeps_per_env else state.per_env
-        return state.replace(step=step, learner=learner, per_env=per_env), jax.device_get(metrics)
+        metrics = jax.tree.map(np.asarray, metrics)
+        return state.replace(step=step, learner=learner, per_env=per_env), metrics
 
     def _arguments(self, state: TrainState, reports: list[Report]) -> tuple[Tree, ...]:
         per_env = state.per_env if self._keeps_per_env else None

@@ -21,37 +21,38 @@ from jaxrl.runners.acting.pools import Pools, env_seeds
 from jaxrl.runners.asynchronous.actors import (
     CompiledRollout,
     Given,
-    Outcome,
+    Own,
     Published,
+    Seen,
     StepwiseRollout,
-    compile_actor_update,
+    Turn,
     stepwise_programs,
 )
 from jaxrl.runners.asynchronous.exchange import Exchange
-from jaxrl.runners.asynchronous.halves import halves_of
+from jaxrl.runners.asynchronous.halves import Report, halves_of
 from jaxrl.runners.asynchronous.learner import AsyncLearner, Finished
 from jaxrl.runners.devices.placement import abstract
-from jaxrl.runners.state import Actors, TrainState
+from jaxrl.runners.state import TrainState
 from jaxrl.runners.summary import Summary
 from jaxrl.runners.synchronous.host import HostRunner
-from jaxrl.types import PerEnv, Tree
+from jaxrl.types import Tree
 
 
 @dataclasses.dataclass(eq=False)
 class ActorPool:
     """One run's programs, and on a host environment the actors' pools. It implements `Live`."""
 
-    program: CompiledRollout | StepwiseRollout
+    turn: Turn
     pools: Pools | None = None
     first_obs: np.ndarray | None = None
     restart: Callable[[TrainState], TrainState] = lambda state: state
     learner: AsyncLearner | None = None  # once the shape of a report is known
     compiled: bool = False
 
-    def rollout(self, given: Given, actors: Actors) -> Outcome:
+    def take_turn(self, given: Given, own: Own) -> tuple[Own, Report, Seen]:
         if self.pools:
-            return self.pools.run(self.program, given, actors)
-        return self.program(given, actors)
+            return self.pools.run(self.turn, given, own)
+        return jax.block_until_ready(self.turn(given, own))
 
     def close(self) -> None:
         if self.pools:
@@ -74,12 +75,13 @@ class AsyncRunner(HostRunner):
         self._homes = [homes[actor % len(homes)] for actor in range(config.num_actors)]
         self._share_out(config.num_actors)
         self._halves = halves_of(self.setup.agent.update)
-        self._actor_update = compile_actor_update(self._halves)
         if isinstance(self.source, GymnasiumSource):
             config.refuse_unused("for asynchronous actors on gymnasium", "pools")
             self._stepwise = stepwise_programs(self.setup)
         elif not isinstance(self.source, HostSource):
-            self._rollout = CompiledRollout(self.setup, [[self.source]])
+            self._turn = Turn(
+                CompiledRollout(self.setup, [[self.source]]), self._halves, whole=True
+            )
 
     def _least_period(self) -> int:
         # Actors meet at the end of a chunk, so in a short one they would hardly run free.
@@ -90,25 +92,24 @@ class AsyncRunner(HostRunner):
 
     def _open(self, key: jax.Array) -> ActorPool:
         if not isinstance(source := self.source, HostSource):
-            return ActorPool(self._rollout)
+            return ActorPool(self._turn)
         seeds = np.array(env_seeds(key, self.config.num_envs))[self._rows.ravel()]
         pools = Pools(source, seeds.tolist(), len(self._rows), self._pools_each)
-        program = (
+        rollout = (
             StepwiseRollout(self._stepwise, pools.by_owner)
             if isinstance(source, GymnasiumSource)
             else CompiledRollout(self.setup, pools.groups)
         )
-        return ActorPool(program, pools, pools.first_obs[self._order], self._restart)
+        turn = Turn(rollout, self._halves, whole=False)
+        return ActorPool(turn, pools, pools.first_obs[self._order], self._restart)
 
     def lower(self, state: TrainState) -> list[jax.stages.Lowered]:
         first = jax.eval_shape(functools.partial(_take, rows=self._rows[0]), self._shared(state))
         pool, programs = state.host, []
         for home in map(SingleDeviceSharding, dict.fromkeys(self._homes)):
-            own, (actors, per_env) = abstract((Published.of(self.setup, state), first), home)
-            programs += pool.program.lower((own, np.int32(0)), actors)
-            trajectory = abstract(programs[-1].out_info[1], home)
-            programs.append(self._actor_update.lower(own, per_env, trajectory))
-        report = programs[-1].out_info[1]
+            published, own = abstract((Published.of(self.setup, state), first), home)
+            lowered, report = pool.turn.lower((published, np.int32(0)), own)
+            programs += lowered
         pool.learner = pool.learner or AsyncLearner(
             self.setup, self._halves, self.placement, report
         )
@@ -125,11 +126,10 @@ class AsyncRunner(HostRunner):
         done, updates = int(state.step), int(self.due(state.step))
 
         def work(actor: int, latest: Published) -> Finished:
-            own, (actors, per_env) = jax.device_put(latest, self._homes[actor]), parts[actor]
-            actors, trajectory, seen = pool.rollout((own, np.int32(actor)), actors)
-            per_env, report = self._actor_update(own, per_env, trajectory)
-            parts[actor] = actors, per_env
-            return Finished(jax.block_until_ready(report), *jax.device_get(seen))
+            if self.placement.mesh is not None or config.actor_devices:
+                latest = jax.device_put(latest, self._homes[actor])
+            parts[actor], report, seen = pool.take_turn((latest, np.int32(actor)), parts[actor])
+            return Finished(report, *jax.tree.map(np.asarray, seen))
 
         # Taking turns to go first lets every actor take part, even in chunks of a few rollouts.
         order = np.roll(np.arange(len(parts)), -(done // config.rollout_size)).tolist()
@@ -147,11 +147,11 @@ class AsyncRunner(HostRunner):
         per_env = per_env if self._halves.per_env_with_actors else state.per_env
         return state.replace(actors=actors, per_env=per_env), summary
 
-    def _shared(self, state: TrainState) -> tuple[Actors, PerEnv]:
+    def _shared(self, state: TrainState) -> Own:
         """What the actors share out among themselves."""
         return state.actors, state.per_env if self._halves.per_env_with_actors else None
 
-    def _split(self, state: TrainState) -> list[tuple[Actors, PerEnv]]:
+    def _split(self, state: TrainState) -> list[Own]:
         whole = jax.device_get(self._shared(state))
         return [
             jax.device_put(_take(whole, rows), home)
