@@ -6,7 +6,7 @@ import pytest
 from jaxrl import ConfigError
 from jaxrl.counter import Counter
 from jaxrl.runners.synchronous import chunk
-from tests.probes import KEY, assert_same, flat, slow, tiny
+from tests.probes import KEY, assert_same, compilations, flat, slow, tiny
 
 KEYS = jax.random.split(KEY, 3)
 
@@ -135,3 +135,35 @@ def test_two_host_states_do_not_share_environments():
     for _ in range(2):
         states = [train.step(state)[0] for state in states]
     assert_same(states[0].actors, states[1].actors)
+
+
+@pytest.mark.parametrize("agent", ["ppo", "dqn"])
+def test_the_seed_the_numbers_and_the_length_stay_out_of_the_program(agent):
+    def program(**changes):
+        runner = tiny(agent, log_every=None, **changes).runner
+        return runner.lower(runner.abstract_state())[0].as_text()
+
+    assert program(total_steps=1e4, lr=0.2) == program(total_steps=3e5, seed=1, lr=0.1, gamma=0.5)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"devices": 2},
+        pytest.param({"env": "envpool:CartPole-v1"}, marks=pytest.mark.slow),
+        pytest.param({"agent": "impala"}, marks=pytest.mark.slow),
+        pytest.param(
+            {"agent": "dqn", "env": "envpool:CartPole-v1", "replay_storage": "host"},
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_step_can_compile_during_init(changes):
+    train = tiny(**{"agent": "a2c"} | changes)
+    with compilations() as ahead:
+        state = train.init(KEY, compile_step=True)
+    with compilations() as later:
+        train.step(train.step(state)[0])
+    programs = {"jit(advance)", "jit(spread)", "jit(_learn)"}
+    assert programs & set(ahead) and not programs & set(later)

@@ -91,7 +91,7 @@ class Placement:
         self.axis = Axis(axis_name if self.mesh is None else "devices")
         self._off_default = not visible and self.platform != jax.default_backend()
         # Results that meet arrays from other devices have to say where they belong.
-        self._pinned = self._off_default or config.asynchronous
+        self._pinned = self.mesh is not None or self._off_default or config.asynchronous
 
     def as_default(self) -> contextlib.AbstractContextManager[Any]:
         """Inside it, stray arrays go where the run is. JAX takes 75% of a GPU for its first."""
@@ -141,11 +141,17 @@ class Placement:
         """The shapes and types of `tree`, lying on these devices as `layout` says."""
         return jax.tree.map(lambda spec, part: abstract(part, self.sharding(spec)), layout, tree)
 
+    def as_results(self, shapes: Tree, layout: Tree) -> Tree:
+        """What a program would give, so that the next one can be compiled before it has run."""
+        if self._pinned:
+            return self.abstract(shapes, layout)
+        return jax.tree.map(lambda x: x.update(sharding=None), shapes)
+
     def compile(self, program: Callable[..., Any], takes: Tree, gives: Tree, **options: Any) -> Any:
         """Jit a per-device program. `takes` and `gives` say how its values lie on the devices."""
         if self.mesh is not None:
             program = _on_each_device(program, self.mesh, takes, gives)
-        if self.mesh is not None or self._pinned:
+        if self._pinned:
             options["out_shardings"] = jax.tree.map(self.sharding, gives)
         jitted = jax.jit(program, **options)
         if self.processes == 1:

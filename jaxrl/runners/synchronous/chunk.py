@@ -83,3 +83,8 @@ def compile_chunk(setup: Setup, envs: Environments, placement: Placement, period
     program = functools.partial(advance, setup, envs, placement.axis, period)
     parts = partition(placement.axis.name), PartitionSpec()
     return placement.compile(program, parts, parts, donate_argnums=0)
+
+
+def lower_chunk(program: Any, placement: Placement, state: TrainState) -> jax.stages.Lowered:
+    updates = placement.as_results(jax.ShapeDtypeStruct((), jnp.int32), PartitionSpec())
+    return program.lower(state.replace(host=None), updates)

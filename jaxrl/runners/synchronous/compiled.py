@@ -10,7 +10,7 @@ from jaxrl.errors import ConfigError
 from jaxrl.runners.runner import Runner
 from jaxrl.runners.state import TrainState
 from jaxrl.runners.summary import Summary
-from jaxrl.runners.synchronous.chunk import compile_chunk
+from jaxrl.runners.synchronous.chunk import compile_chunk, lower_chunk
 from jaxrl.types import Schedules
 
 
@@ -22,7 +22,7 @@ class CompiledRunner(Runner):
         self.program = compile_chunk(self.setup, envs, self.placement, self.updates_per_chunk)
 
     def lower(self, state: TrainState) -> list[jax.stages.Lowered]:
-        return [self.program.lower(state, self.due.eval_shape(state.step))]
+        return [lower_chunk(self.program, self.placement, state)]
 
     def _start_program(self) -> Any:
         return self._start

@@ -20,7 +20,7 @@ from jaxrl.runners.devices.cluster import gathered
 from jaxrl.runners.runner import Runner
 from jaxrl.runners.state import TrainState, partition
 from jaxrl.runners.summary import Summary
-from jaxrl.runners.synchronous.chunk import compile_chunk
+from jaxrl.runners.synchronous.chunk import compile_chunk, lower_chunk
 from jaxrl.types import Schedules
 
 
@@ -58,7 +58,7 @@ class HostRunner(Runner):
         self._share_out(self.config.devices)
 
     def lower(self, state: TrainState) -> list[jax.stages.Lowered]:
-        return [state.host.program.lower(state.replace(host=None), self.due.eval_shape(state.step))]
+        return [lower_chunk(state.host.program, self.placement, state)]
 
     def _check_start(self, key: jax.Array, schedules: Schedules) -> None:
         if under_transform((key, schedules)):
