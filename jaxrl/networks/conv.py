@@ -78,8 +78,9 @@ def _kernel_grad(x: jax.Array, grad: jax.Array, kernel: jax.Array, stride: Pair)
         y = jnp.pad(y, ((0, -len(y) % size), (0, 0), (0, 0), (0, 0)))
         return y.reshape(-1, size, *y.shape[1:])
 
-    fitting = max(1, _PIECE_SIZE * len(x) // (x.size + grad.size))
-    size = min(len(x), 2 ** (fitting.bit_length() - 1))
+    least = -(-(x.size + grad.size) // _PIECE_SIZE)
+    count = min(range(least, 2 * least), key=lambda count: -len(x) % count)  # pads the least
+    size = -(-len(x) // count)
     zeros = jnp.zeros_like(kernel.transpose(2, 0, 1, 3), jnp.float32)
     total, _ = lax.scan(add, zeros, (in_pieces(x), in_pieces(grad)))
     return total.transpose(1, 2, 0, 3).astype(kernel.dtype)

@@ -58,6 +58,18 @@ def apply_core(
     return result[0].reshape(features.shape[0], -1), result[1]
 
 
+@jax.custom_vjp
+def _product(hidden: jax.Array, kernel: jax.Array, transposed: jax.Array) -> jax.Array:
+    """Its gradient uses `transposed`, which a CPU would otherwise make anew at every step."""
+    return hidden @ kernel
+
+
+_product.defvjp(
+    lambda hidden, kernel, transposed: (hidden @ kernel, transposed),
+    lambda transposed, grad: (grad @ transposed, None, None),
+)
+
+
 def _scan(
     cell: Cell,
     kernel: jax.Array,
@@ -67,10 +79,10 @@ def _scan(
     nudges: jax.Array,
 ) -> Any:
     """(outputs, last carry), and what each step multiplied the kernel by."""
-    size = len(kernel)
+    size, transposed = len(kernel), kernel.T
 
     def step(carry: jax.Array, now: Any) -> tuple[jax.Array, Any]:
-        new = cell(now[0], carry[:, :size] @ kernel + now[1], carry)
+        new = cell(now[0], _product(carry[:, :size], kernel, transposed) + now[1], carry)
         return jnp.where(now[2][:, None], 0, new), (new[:, :size], carry[:, :size])
 
     carry, (outputs, hidden) = lax.scan(step, carry, (inputs, nudges, ends))

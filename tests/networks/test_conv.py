@@ -88,9 +88,9 @@ def test_a_bias_gradient_is_summed_in_float32(layer):
     assert grads["params"]["bias"].tolist() == [3003, 3003]  # bfloat16's nearest is 3008
 
 
-@pytest.mark.parametrize("batch", [3, 4, 9])
+@pytest.mark.parametrize("batch", [3, 8, 11])
 def test_the_kernels_gradient_is_the_same_in_pieces(monkeypatch, batch):
-    monkeypatch.setattr("jaxrl.networks.conv._PIECE_SIZE", 2000)  # four samples
+    monkeypatch.setattr("jaxrl.networks.conv._PIECE_SIZE", 2000)  # six samples
     x = np.random.default_rng(0).normal(size=(batch, 12, 12, 2)).astype(np.float32)
     params = {"params": {"kernel": x[0, :4, :4, :, None], "bias": np.ones(1, np.float32)}}
 
