@@ -32,9 +32,10 @@ def learner_of(*words):
 
 
 def lean_learner_of(dump, *words):
-    """Its figures and its text, checked for the slow forms that no program may have."""
-    found, text = learner_of(*words, "--dump", dump), dump.read_text()
-    assert not found["large_copies"]
+    """Its figures with all programs' waits, and their text, checked for slow forms."""
+    programs, text = json.loads(gpu("compile", *words, "--json", "--dump", dump)), dump.read_text()
+    found = programs[-1] | {"waits_per_step": sum(x["waits_per_step"] for x in programs)}
+    assert not any(x["large_copies"] for x in programs)
     assert not re.search(r"bf16\[[\d,]*\]\S* reduce\(", text)
     assert "searchsorted" not in text
     return found, text

@@ -121,7 +121,7 @@ def ours(config: Config, pmap: str | None = None) -> list[Program]:
     if runner.calls_back:
         raise ConfigError("a program that calls Python cannot be compiled without its device")
     lowered = [_pmapped(train, found)] if pmap else runner.lower(runner.abstract_state())
-    updates = 1 if config.asynchronous else train.updates_per_chunk
+    updates = 1 if len(lowered) > 1 else train.updates_per_chunk  # Python loops over several
     return [Program(x, updates, train.config.rollout_length) for x in lowered]
 
 

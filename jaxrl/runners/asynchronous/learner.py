@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from jaxrl.axis import ALONE, Axis
+from jaxrl.axis import Axis
 from jaxrl.config import Config
 from jaxrl.counter import Counter
 from jaxrl.replay.trajectory import Trajectory
@@ -21,7 +21,8 @@ from jaxrl.runners.asynchronous.exchange import Delivery, Exchange
 from jaxrl.runners.asynchronous.halves import Halves, Report
 from jaxrl.runners.devices.placement import Placement
 from jaxrl.runners.state import TrainState
-from jaxrl.runners.summary import Summary, summarize
+from jaxrl.runners.summary import Summary
+from jaxrl.runners.tally import Tally
 from jaxrl.types import LearnerState, Metrics, PerEnv, Schedules, Tree
 
 
@@ -50,7 +51,7 @@ class AsyncLearner:
             (*parts, whole),
             donate_argnums=2,
         )
-        self._summarize = jax.jit(functools.partial(summarize, setup.config, ALONE))
+        self._tally = Tally(setup.config, placement)
 
     def lower(self, state: TrainState) -> jax.stages.Lowered:
         reports = [self._like._replace(actor=np.int32(0), usable=np.True_)]
@@ -60,11 +61,9 @@ class AsyncLearner:
         self, exchange: Exchange, state: TrainState, updates: int
     ) -> tuple[TrainState, Summary]:
         """One chunk. The state's actors, and what they keep of `per_env`, are left as they were."""
-        begun, began, busy = state.step, time.perf_counter(), 0.0
-        first = np.full(len(faults.CAUSES), faults.NONE, np.int32)
-        learned: list[Metrics] = []
-        totals, lags = [], []
-        for update in range(updates):
+        began, busy, lags = time.perf_counter(), 0.0, []
+        self._tally.begin(state)
+        for _ in range(updates):
             deliveries = exchange.take(self._config.reports_per_update)
             start = time.perf_counter()
             state, metrics = self._update(state, deliveries)
@@ -73,23 +72,18 @@ class AsyncLearner:
 
             found = np.any([delivery.content.faults for delivery in deliveries], 0)
             if metrics is not None:
-                learned.append(metrics)
                 found[faults.CAUSES.index("the loss")] = not np.isfinite(metrics["loss"])
-            first[found & (first == faults.NONE)] = update
-            totals += [delivery.content.totals for delivery in deliveries]
+            self._tally.add(metrics, [delivery.content.totals for delivery in deliveries], found)
             lags += [delivery.lag for delivery in deliveries if self._usable(delivery)]
 
-        means = jax.tree.map(lambda *x: np.mean(x, dtype=np.float32), *learned)
         timing = {
             "staleness": np.mean(lags, dtype=np.float32),
             "max_staleness": np.int32(max(lags)),
-            "dropped": np.float32(1 - len(lags) / len(totals)),
+            "dropped": np.float32(1 - len(lags) / (updates * self._config.reports_per_update)),
             "learner_busy": np.float32(busy / (time.perf_counter() - began)),
         }
-        total = jax.tree.map(lambda *x: np.sum(x, dtype=x[0].dtype), *totals)
-        light = state.replace(per_env=None, actors=None, host=None)
-        last, summary = self._summarize(light, begun, updates, means, total, first)
-        return state.replace(last_episodes=last), summary | timing
+        state, summary = self._tally.summarize(state)
+        return state, summary | timing
 
     def _update(
         self, state: TrainState, deliveries: Sequence[Delivery]

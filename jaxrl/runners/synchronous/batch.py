@@ -45,7 +45,7 @@ class BatchProgram:
         assert isinstance(train.runner, CompiledRunner)
         self.for_acting = train.agent.for_acting
         self.due = jax.jit(jax.vmap(train.runner.due))
-        self.call = jax.jit(jax.vmap(train.runner.program), donate_argnums=0)
+        self.call = jax.jit(jax.vmap(train.runner.chunk), donate_argnums=0)
         like = jax.eval_shape(train.init, jax.random.key(0))
         most = min(most, int(limit // state_bytes(train)))
         while True:

@@ -10,7 +10,7 @@ from jaxrl.errors import ConfigError
 from jaxrl.runners.runner import Runner
 from jaxrl.runners.state import TrainState
 from jaxrl.runners.summary import Summary
-from jaxrl.runners.synchronous.chunk import compile_chunk, lower_chunk
+from jaxrl.runners.synchronous.chunk import WholeChunk
 from jaxrl.types import Schedules
 
 
@@ -19,10 +19,10 @@ class CompiledRunner(Runner):
         assert not isinstance(self.source, HostSource)
         envs = self.setup.environments([[self.source]])
         self._start = super()._start_program()
-        self.program = compile_chunk(self.setup, envs, self.placement, self.updates_per_chunk)
+        self.chunk = WholeChunk(self.setup, envs, self.placement, self.updates_per_chunk)
 
     def lower(self, state: TrainState) -> list[jax.stages.Lowered]:
-        return [lower_chunk(self.program, self.placement, state)]
+        return self.chunk.lower(state)
 
     def _start_program(self) -> Any:
         return self._start
@@ -40,4 +40,4 @@ class CompiledRunner(Runner):
                 ) from None
 
     def step(self, state: TrainState) -> tuple[TrainState, Summary]:
-        return self.program(state, self.due(state.step))
+        return self.chunk(state, self.due(state.step))

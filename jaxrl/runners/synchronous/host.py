@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,8 @@ from jaxrl.runners.devices.cluster import gathered
 from jaxrl.runners.runner import Runner
 from jaxrl.runners.state import TrainState, partition
 from jaxrl.runners.summary import Summary
-from jaxrl.runners.synchronous.chunk import compile_chunk, lower_chunk
+from jaxrl.runners.synchronous.chunk import WholeChunk
+from jaxrl.runners.synchronous.split import SplitChunk, can_split
 from jaxrl.types import Schedules
 
 
@@ -39,10 +40,10 @@ class Live(Protocol):
 
 @dataclasses.dataclass(eq=False)
 class Host:
-    """One run's pools, and the program compiled for them. It implements `Live`."""
+    """One run's pools, and the programs compiled for them. It implements `Live`."""
 
     pools: Pools
-    program: Any
+    chunk: WholeChunk | SplitChunk
     restart: Callable[[TrainState], TrainState]
 
     @property
@@ -58,7 +59,7 @@ class HostRunner(Runner):
         self._share_out(self.config.devices)
 
     def lower(self, state: TrainState) -> list[jax.stages.Lowered]:
-        return [lower_chunk(state.host.program, self.placement, state)]
+        return state.host.chunk.lower(state.replace(host=None))
 
     def _check_start(self, key: jax.Array, schedules: Schedules) -> None:
         if under_transform((key, schedules)):
@@ -71,16 +72,18 @@ class HostRunner(Runner):
 
     def _advance(self, state: TrainState) -> tuple[TrainState, Summary]:
         host, updates = state.host, self.due(state.step)
-        advanced, summary = host.pools.run(host.program, state.replace(host=None), updates)
+        advanced, summary = host.pools.run(host.chunk, state.replace(host=None), updates)
         return advanced.replace(host=host), summary
 
     def _open(self, key: jax.Array) -> Live:
         assert isinstance(self.source, HostSource)
         seeds = self.placement.local_part(env_seeds(key, self.config.num_envs))
         pools = Pools(self.source, seeds, len(self.placement.local_devices), self._pools_each)
+        if can_split(self.setup):
+            return Host(pools, SplitChunk(self.setup, pools, self.placement), self._restart)
         envs = self.setup.environments(pools.groups)
-        program = compile_chunk(self.setup, envs, self.placement, self.updates_per_chunk)
-        return Host(pools, program, self._restart)
+        chunk = WholeChunk(self.setup, envs, self.placement, self.updates_per_chunk)
+        return Host(pools, chunk, self._restart)
 
     def _restart(self, state: TrainState) -> TrainState:
         """A restored state on new host environments, seeded by how far it has come."""
