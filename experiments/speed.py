@@ -1,4 +1,4 @@
-"""Time jaxrl beside its peers on equal work, and check that it learns as well.
+"""Time jaxrl beside its peers or its last release on equal work, and check that it learns as well.
 
     python experiments/speed.py            # every row that this machine can run
     python experiments/speed.py C1 G10     # only these
@@ -26,14 +26,14 @@ DEVICE = "import jax; print(jax.default_backend(), jax.devices()[0].device_kind,
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("rows", nargs="*", help="such as C1, G for all G rows, or S")
+    parser.add_argument("rows", nargs="*", help="such as C1, or G for all G rows")
     parser.add_argument("--repeats", type=int, default=7)
     args = parser.parse_args()
     print(device := subprocess.check_output([sys.executable, "-c", DEVICE], text=True).strip())
-    wanted = {x.upper() for x in args.rows} or {"C" if device.startswith("cpu") else "G", "S"}
+    wanted = {x.upper() for x in args.rows} or ({"C", "W"} if device.startswith("cpu") else {"G"})
 
     sound = True
-    for name in (*ROWS, *RACES, "S start-up", *to_score.ROWS):
+    for name in (*ROWS, *RACES, *startup.COMMANDS, *to_score.ROWS):
         if not wanted & {name.split()[0], name[0]}:
             continue
         print(f"{name}: ", end="", flush=True)
@@ -42,8 +42,8 @@ def main() -> int:
             print(to_score.summary(to_score.times(jaxrl.preset(preset), **terms)))
         elif name in RACES:
             print(contest.race(*RACES[name]), flush=True)
-        elif name not in ROWS:
-            print(startup.report(min(3, args.repeats)))
+        elif name in startup.COMMANDS:
+            print(startup.report(startup.COMMANDS[name], min(3, args.repeats)), flush=True)
         else:
             try:
                 text, learned = contest.report(contest.contest(ROWS[name], args.repeats))

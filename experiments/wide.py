@@ -78,9 +78,8 @@ def measure(settings: dict[str, Any], folder: Path) -> str:
     (folder / "config.yaml").write_text(json.dumps(settings))
     with (folder / "output").open("w") as output, contextlib.redirect_stderr(output):
         jaxrl.cli.main(["train", str(folder / "config.yaml"), "--run-dir", str(folder / "cli")])
-    split = (folder / "output").read_text().splitlines()[-1].partition(";")[0]
     shares = f"run +{added(folder / 'run'):.1%}, command +{added(folder / 'cli'):.1%}"
-    return f"{speed:,.0f} steps/s; {shares}; {split}"
+    return f"{speed:,.0f} steps/s; {shares}; {jaxrl.profile(settings, 1)[0].summary}"
 
 
 def use(name: str) -> str:

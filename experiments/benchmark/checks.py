@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 import jaxrl
-from benchmark import contest, rows, startup, to_score
+from benchmark import contest, released, rows, startup, to_score
 
 
 class Finding(NamedTuple):
@@ -81,7 +81,7 @@ def _pong(rehearsal: bool) -> Finding:
 
 
 def _start(repeats: int) -> Finding:
-    cold, warm = startup.cold_and_warm("ppo-pong", repeats)
+    cold, warm = startup.cold_and_warm(startup.PONG, [released.HERE], repeats)[:, 0, 0]
     return _verdict(cold <= 10 and warm <= 6, f"{cold:.1f} s cold, {warm:.1f} s warm")
 
 

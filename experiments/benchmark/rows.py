@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jaxrl
-from benchmark import ours, peers
+from benchmark import ours, peers, released
 from benchmark.contest import Contender
 from jaxrl.config import Config
 
@@ -147,6 +147,19 @@ def beside_emulator(config: Config, steps: int, alone: str = "emulator") -> Row:
     }
 
 
+def beside_release(steps: int, **settings: Any) -> Row:
+    return {
+        "jaxrl": partial(released.train, False, settings, steps),
+        released.COMMIT: partial(released.train, True, settings, steps),
+    }
+
+
+def impala_pong(steps: int) -> Row:
+    """Each agent has its default batch."""
+    configs = jaxrl.IMPALAConfig(env="Pong-v5"), jaxrl.A2CConfig(env="Pong-v5")
+    return {x.agent: partial(ours.train, x, steps, scored=False) for x in configs}
+
+
 def precisions(config: Config, steps: int) -> Row:
     kinds = "bfloat16", "float32"
     return {x: partial(ours.train, config.replace(precision=x), steps) for x in kinds}
@@ -190,8 +203,13 @@ CPU_ROWS: dict[str, Row] = {
     "C2 DQN MinAtar": beside_rejax(dqn(MINATAR, 128, 256, 2**18 // 10), 2**18),
     "C3 A2C Pong": a2c_pong(2400),
     "C3 DQN Pong": dqn_pong(400),
+    "C5 PPO Pong": beside_release(1024, agent="ppo", env="Pong-v5"),
     "C6 PQN MinAtar": beside_rejax(pqn(MINATAR, 2**19), 2**16),
     "C6 SAC HalfCheetah": sac_cheetah(1000),
+    "CA A3C CartPole": beside_release(32_000, agent="a3c", env=CARTPOLE),
+    "CA IMPALA CartPole": beside_release(32_000, agent="impala", env=CARTPOLE),
+    "CI IMPALA beside A2C, Pong": impala_pong(5120),
+    "CL LSTM": beside_release(8192, agent="ppo", env="MemoryChain-bsuite", recurrent="lstm"),
     "CB bfloat16, PPO MinAtar": precisions(jaxrl.preset("ppo-minatar-spaceinvaders"), 2**17),
     "CF fractional update rate": update_rates(100_000),
     "CR uniform replay": replay_sizes(False),
