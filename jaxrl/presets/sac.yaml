@@ -19,8 +19,11 @@ sac-halfcheetah:
 
 sac-hopper:
   env: envpool:Hopper-v4
-  total_steps: 500_000
+  total_steps: 1_000_000
+  gamma: 0.995  # with 0.99, the last policy often falls halfway
+  n_step: 2  # with 3, some seeds stay at a short hop for long
   critic_layers: [128, 128]
+  replay_ratio: 16
   learning_starts: 5000
   lr: [[0%, 1e-3], [40%, 1e-3], [100%, 1e-5]]
   mark: 2310

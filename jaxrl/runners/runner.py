@@ -78,9 +78,8 @@ class Runner(ABC):
         given = key, schedules, host and self.placement.from_local(host.first_obs)
         if not compile_step or hparams.under_transform(given):
             return start(*given).replace(host=host)
-        like = self.placement.as_results(
-            start.eval_shape(*given), partition(self.placement.axis.name)
-        )
+        layout = partition(self.placement.axis.name)
+        like = self.placement.as_results(start.eval_shape(*given), layout)
         with _compiling(self.lower(like.replace(host=host))):
             return start(*given).replace(host=host)
 

@@ -79,9 +79,8 @@ class AsyncRunner(HostRunner):
             config.refuse_unused("for asynchronous actors on gymnasium", "pools")
             self._stepwise = stepwise_programs(self.setup)
         elif not isinstance(self.source, HostSource):
-            self._turn = Turn(
-                CompiledRollout(self.setup, [[self.source]]), self._halves, whole=True
-            )
+            rollout = CompiledRollout(self.setup, [[self.source]])
+            self._turn = Turn(rollout, self._halves, whole=True)
 
     def _least_period(self) -> int:
         # Actors meet at the end of a chunk, so in a short one they would hardly run free.

@@ -56,9 +56,7 @@ class Saver:
         self._keep = keep
         self._thread = ThreadPoolExecutor(1, "jaxrl-checkpoint")
         # The import takes a while, and the interpreter is idle during a chunk.
-        self._saving: Future[Any] | None = (
-            self._thread.submit(arrays.load_orbax) if writes else None
-        )
+        self._saving: Future[Any] | None = self._thread.submit(arrays.load_orbax)
 
     def save(self, state: TrainState, notes: dict[str, Any], best: LearnerState) -> None:
         self.check(wait=True)
