@@ -1,10 +1,8 @@
 """What every runner does: check a config, make its agent, and start a run."""
 
-import contextlib
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -72,16 +70,20 @@ class Runner(ABC):
         return python or self.per_env_bytes[1] > 0
 
     def init(self, key: jax.Array, schedules: Schedules, compile_step: bool = False) -> TrainState:
-        """With `compile_step`, the programs of `step` compile beside the one that starts a run."""
+        """With `compile_step`, the programs of `step` compile while the start is being lowered."""
         self._check_start(key, schedules)
         host, start = self._open(key), self._start_program()
         given = key, schedules, host and self.placement.from_local(host.first_obs)
-        if not compile_step or hparams.under_transform(given):
-            return start(*given).replace(host=host)
-        layout = partition(self.placement.axis.name)
-        like = self.placement.as_results(start.eval_shape(*given), layout)
-        with _compiling(self.lower(like.replace(host=host))):
-            return start(*given).replace(host=host)
+        if compile_step and not hparams.under_transform(given):
+            layout = partition(self.placement.axis.name)
+            like = self.placement.as_results(start.eval_shape(*given), layout)
+            programs = self.lower(like.replace(host=host))
+            # XLA lets go of the interpreter. Two compilations at once would take more memory.
+            with ThreadPoolExecutor(1, "jaxrl-compile") as thread:
+                compiled = thread.map(jax.stages.Lowered.compile, programs)
+                start.lower(*given)
+                list(compiled)
+        return start(*given).replace(host=host)
 
     @abstractmethod
     def step(self, state: TrainState) -> tuple[TrainState, Summary]: ...
@@ -92,8 +94,8 @@ class Runner(ABC):
 
     def compile(self, state: TrainState) -> jax.stages.Compiled:
         """Compile `step` now rather than in its first call; returns the learner's program."""
-        with self.placement.as_default(), _compiling(self.lower(state)) as programs:
-            return programs[-1].result()
+        with self.placement.as_default():
+            return [lowered.compile() for lowered in self.lower(state)][-1]
 
     def abstract_state(self) -> TrainState:
         """What `init` would give, as shapes and shardings. Nothing runs on the run's devices."""
@@ -132,16 +134,6 @@ class Runner(ABC):
 
         takes = (whole, whole, PartitionSpec(axis.name))
         return self.placement.compile(start, takes, partition(axis.name))
-
-
-@contextlib.contextmanager
-def _compiling(programs: Sequence[jax.stages.Lowered]) -> Iterator[list[Future[Any]]]:
-    """XLA lets go of the interpreter, so they compile beside each other and the block."""
-    with ThreadPoolExecutor(len(programs), "jaxrl-compile") as threads:
-        results = [threads.submit(lowered.compile) for lowered in programs]
-        yield results
-    for result in results:
-        result.result()
 
 
 def _start(setup: Setup, axis: Axis, key: jax.Array, given: Schedules, first: Tree) -> TrainState:
