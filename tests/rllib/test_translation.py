@@ -52,7 +52,7 @@ def test_summed_losses_become_means(tmp_path):
     has(config, num_actors=3, rollout_length=10, max_grad_norm=4, recurrent_size=256)
     config, said = one(tmp_path, "IMPALA", num_workers=32, num_envs_per_worker=5)
     has(config, num_envs=160, rollout_length=50, num_actors=32, max_grad_norm=0.08, lr=5e-4)
-    assert config.rollouts_per_update == 2
+    has(config, rollouts_per_update=2)
     config, said = one(tmp_path, "IMPALA", train_batch_size=10_000)
     has(config, num_envs=8, num_actors=2, rollouts_per_update=50)
     assert "2 envs x 50 steps became 8 x 50" in said
