@@ -1,5 +1,4 @@
 import json
-import re
 import subprocess
 import sys
 
@@ -24,8 +23,6 @@ def test_train_reports_and_logs(tmp_path, capsys, preset, extra):
     shown = capsys.readouterr().err
     for text in ("x cpu", "4 envs x 8 steps = 32", "rounded up from 300", "compiled in", "steps/s"):
         assert text in shown
-    shares = re.search(r"acting (\d+)%, learning (\d+)%, environments (\d+)%", shown).groups()
-    assert 98 <= sum(map(int, shares)) <= 102
 
     records = lines(tmp_path)
     assert [record["step"] for record in records] == list(range(32, 321, 32))

@@ -19,6 +19,14 @@ def test_the_command_shows_the_speed_the_split_and_advice(capsys):
     assert "lower num_epochs" in shown
 
 
+@pytest.mark.slow
+def test_the_split_covers_replay_and_pools_on_several_devices():
+    config = jaxrl.preset("dqn-cartpole", env="envpool:CartPole-v1", devices=2, network=[8])
+    (found,) = jaxrl.profile(config, 0.1)
+    assert list(found.shares) == ["acting", "learning", "environments"]
+    assert sum(found.shares.values()) == pytest.approx(1) and found.shares["learning"] > 0
+
+
 def test_the_cache_is_private_and_capped_unless_you_have_your_own(tmp_path, monkeypatch):
     changed, own = {}, jax.config.jax_compilation_cache_dir
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
